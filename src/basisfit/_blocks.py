@@ -1,0 +1,141 @@
+"""Map and reduce over rows: *chunks* go to threads, and their *blocks* fit the cache."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from basisfit._arrays import Array, empty
+
+T = TypeVar("T")
+
+BLOCK_ENTRIES = 2**16
+CHUNK_ENTRIES = 2**20
+# Under this many entries of work, starting threads costs more than it saves.
+PARALLEL_ENTRIES = 2**19
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread while any caller needs that, since its limit is process-wide."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._allowed = 1
+        self._limit: Any = None
+
+    def allowed(self) -> int:
+        """Return how many threads BLAS may use outside of basisfit."""
+        with self._lock:
+            return self._allowed if self._holders else self._current()
+
+    @staticmethod
+    def _current() -> int:
+        return min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+
+    @contextmanager
+    def __call__(self, needed: bool = True) -> Iterator[None]:
+        if not needed:
+            yield
+            return
+        with self._lock:
+            if not self._holders:
+                self._allowed = self._current()
+                self._limit = _blas().limit(limits=1)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._limit.restore_original_limits()
+
+
+serial_blas = _BlasLimit()
+
+
+def spans(n_rows: int, size: int) -> list[slice]:
+    """Cut rows into the fewest equal runs of at most ``size``."""
+    count = -(-n_rows // max(size, 1))
+    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+
+
+def blocks(n_rows: int, width: int, min_rows: int = 32) -> list[slice]:
+    return spans(n_rows, max(BLOCK_ENTRIES // max(width, 1), min_rows))
+
+
+def count_workers(n_rows: int, width: int) -> int:
+    return min(serial_blas.allowed(), n_rows) if n_rows * width >= PARALLEL_ENTRIES else 1
+
+
+def share_out(
+    work: Callable[[Iterator[slice]], T], n_rows: int, chunk_rows: int, n_workers: int
+) -> list[T]:
+    """Give each worker the chunks of one run of rows, and return their results in order.
+
+    The shares are fixed, so that sums come out the same from call to call.
+    """
+    if n_workers <= 1:
+        return [work(iter(spans(n_rows, chunk_rows)))]
+    stop = threading.Event()
+
+    def chunks(share: slice) -> Iterator[slice]:
+        for chunk in spans(share.stop - share.start, chunk_rows):
+            if stop.is_set():
+                raise InterruptedError
+            yield slice(share.start + chunk.start, share.start + chunk.stop)
+
+    def run(share: slice) -> T | None:
+        try:
+            return work(chunks(share))
+        except InterruptedError:
+            return None  # The worker that failed first has the error to show.
+        except BaseException:
+            stop.set()
+            raise
+
+    first, *others = spans(n_rows, -(-n_rows // n_workers))
+    with serial_blas(), ThreadPoolExecutor(len(others)) as pool:
+        try:
+            futures = [pool.submit(run, share) for share in others]
+            results: list[Any] = [run(first), *(future.result() for future in futures)]
+        finally:
+            stop.set()
+    return results
+
+
+def map_chunks(function: Callable[[slice], T], n_rows: int, width: int) -> list[T]:
+    """Return ``function(rows)`` for each chunk of rows that hold ``width`` entries each."""
+    shares = share_out(
+        lambda chunks: [function(rows) for rows in chunks],
+        n_rows,
+        max(CHUNK_ENTRIES // max(width, 1), 64),
+        count_workers(n_rows, width),
+    )
+    return [result for share in shares for result in share]
+
+
+def fill_rows(
+    pieces: Callable[[slice], Iterator[Array]], shape: tuple[int, ...], width: int, template: Array
+) -> Array:
+    """Return the array whose chunk ``rows`` is the arrays of ``pieces(rows)``, stacked."""
+    out = empty(shape, template)
+
+    def fill(rows: slice) -> None:
+        start = rows.start
+        for piece in pieces(rows):
+            out[start : start + piece.shape[0], ...] = piece
+            start += piece.shape[0]
+
+    map_chunks(fill, shape[0], width)
+    return out

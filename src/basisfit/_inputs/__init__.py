@@ -1,0 +1,1 @@
+"""Arrays, frames, dates and parameters, turned into checked numbers."""

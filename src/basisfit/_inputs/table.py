@@ -1,0 +1,216 @@
+"""One view of arrays, lists and frames, which reads only the rows and columns asked for."""
+
+import sys
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+import array_api_compat
+import narwhals.stable.v2 as nw
+import numpy as np
+import scipy.sparse
+import sklearn
+
+from basisfit._arrays import Array, cast, is_single, like, namespace, to_host
+from basisfit._inputs import cells
+from basisfit._inputs.cells import Kind
+
+
+class Table:
+    """Rows and columns of X. Indexing picks rows and copies no data."""
+
+    def __init__(self, X: Any, name: str = "X", *, on_host: bool = False) -> None:
+        if scipy.sparse.issparse(X):
+            raise TypeError(
+                f"{name} is a sparse matrix of shape {X.shape}, but dense data is required: "
+                f"pass {name}.toarray(), or set sparse_output=False on the encoder that made it."
+            )
+        self.name = name
+        self.headers: list[Any] | None = None
+        self._frame: Any = None
+        self._columns: dict[int, tuple[Kind, Array]] = {}
+        if not isinstance(X, np.ndarray | list) and nw.dependencies.is_into_dataframe(X):
+            self._frame = nw.from_native(X, eager_only=True)
+            self.headers, shape = self._frame.columns, self._frame.shape
+            self._array = _numeric_matrix(self._frame)
+        else:
+            self._array = to_host(as_array(X, name)) if on_host else as_array(X, name)
+            shape = tuple(self._array.shape)
+        _check_shape(shape, name)
+        self.n_columns: int = shape[1]
+        self._rows: range | Array = range(shape[0])
+        array = self._array
+        self.all_numbers = array is not None and (
+            not isinstance(array, np.ndarray) or array.dtype.kind in "biuf"
+        )
+        self.single = self.all_numbers and is_single(array)
+        """Whether the data are float32, and so results should be."""
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: slice | Array) -> "Table":
+        view = copy(self)
+        if isinstance(self._rows, range) and not isinstance(rows, slice):
+            view._rows = self._rows.start + self._rows.step * rows
+        else:
+            view._rows = self._rows[rows]
+        return view
+
+    @property
+    def names(self) -> list[str] | None:
+        """The feature names, which by scikit-learn's rule exist only if all are strings."""
+        named = self.headers is not None and all(isinstance(h, str) for h in self.headers)
+        return self.headers if named else None
+
+    def template(self, single: bool) -> Array:
+        """Return an empty array of floats on the device of the data."""
+        on_device = self.all_numbers and not isinstance(self._array, np.ndarray)
+        return cast(self._array[:0, :] if on_device else np.empty(0), single)
+
+    def describe(self, column: int) -> str:
+        if self.n_columns == 1 and self.name != "X":
+            return self.name
+        return f"column {column if self.headers is None else self.headers[column]!r} of {self.name}"
+
+    def kind(self, column: int) -> Kind:
+        return "number" if self.all_numbers else self._whole(column)[0]
+
+    def values(self, column: int) -> Array:
+        """Return one column as a NumPy array, whatever it holds."""
+        if self.all_numbers:
+            return to_host(self._take(self._array[:, column]))
+        return self._take(self._whole(column)[1])
+
+    def numbers(self, columns: Sequence[int], allow_nan: bool = False) -> Array:
+        """Return columns as finite floats: float32 if the data are, and otherwise float64."""
+        if self.all_numbers:
+            X = cast(self._take(self._pick(columns)), self.single)
+            if len(columns) not in (1, self.n_columns) or tuple(columns) != tuple(sorted(columns)):
+                X = namespace(X).take(X, like(np.array(columns), X), axis=1)
+        else:
+            X = np.empty((len(self), len(columns)), order="F")
+            for position, column in enumerate(columns):
+                X[:, position] = self._floats(column)
+        xp = namespace(X)
+        if not xp.all(xp.isfinite(X)):
+            self._refuse_non_finite(to_host(X), columns, allow_nan)
+        return X
+
+    def native(self, columns: Sequence[int], nudge: tuple[int, float] | None = None) -> Any:
+        """Return columns as the user gave them, for another library's transformer.
+
+        ``nudge`` is the position of one of them, and an amount to add to it.
+        """
+        if self._frame is None:
+            X = to_host(self._take(self._array))[:, list(columns)]
+            if nudge is not None:
+                X = X.astype(np.float64 if self.all_numbers else object)
+                X[:, nudge[0]] += nudge[1]
+            return X
+        frame = self._frame[self._index(), list(columns)]
+        if nudge is not None:
+            frame = frame.with_columns(frame[:, nudge[0]].cast(nw.Float64) + nudge[1])
+        return frame.to_native()
+
+    def _pick(self, columns: Sequence[int]) -> Array:
+        """Narrow the array to a single column where that is all that is wanted."""
+        return self._array[:, columns[0] : columns[0] + 1] if len(columns) == 1 else self._array
+
+    def _index(self) -> slice | Array:
+        rows = self._rows
+        if not isinstance(rows, range):
+            return rows
+        return slice(rows.start, rows[-1] + 1, rows.step)
+
+    def _take(self, a: Array) -> Array:
+        index = self._index()
+        if isinstance(index, slice) or isinstance(a, np.ndarray):
+            return a[index, ...]
+        return namespace(a).take(a, like(index, a), axis=0)
+
+    def _whole(self, column: int) -> tuple[Kind, Array]:
+        if column not in self._columns:
+            self._columns[column] = (
+                cells.from_array(self._array[:, column])
+                if self._frame is None
+                else cells.from_series(self._frame[:, column])
+            )
+        return self._columns[column]
+
+    def _floats(self, column: int) -> Array:
+        kind, values = self.kind(column), self.values(column)
+        if kind not in cells.LABEL_KINDS:
+            return cells.as_floats(kind, values)
+        odd = (v for v in values if not isinstance(v, int | float) and not cells.is_missing(v))
+        example = next(odd, values[0])
+        if kind == "text" and not isinstance(example, str | bytes):
+            raise TypeError(
+                f"{self.describe(column)} holds a {type(example).__name__}, but each argument "
+                "must be a date, a duration, a string label or a number."
+            )
+        raise ValueError(
+            f"{self.describe(column)} holds {'categories' if kind == 'category' else 'text'} "
+            f"such as {str(example)!r} where numbers are needed. Convert numbers first "
+            "(pandas.to_numeric); give labels to an encoder (CategoricalBasis, OneHotEncoder)."
+        )
+
+    def _refuse_non_finite(self, X: Array, columns: Sequence[int], allow_nan: bool) -> None:
+        bad = np.isinf(X) if allow_nan else ~np.isfinite(X)
+        if bad.any():
+            row, position = np.argwhere(bad)[0]
+            what = "infinity" if np.isinf(X[row, position]) else "a missing value (NaN, NA or NaT)"
+            raise ValueError(
+                f"{self.describe(columns[position])} contains {what}, in row {self._rows[row]}. "
+                "Drop such rows, or fill them in with an imputer such as SimpleImputer."
+            )
+
+
+def is_dask(X: Any) -> bool:
+    return "dask" in sys.modules and type(X).__module__.startswith("dask")
+
+
+def as_array(X: Any, name: str) -> Array:
+    """Return X as a NumPy array, or as it is if array API dispatch keeps it on its device."""
+    if isinstance(X, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)
+    if not isinstance(X, np.ndarray | np.generic) and array_api_compat.is_array_api_obj(X):
+        if is_dask(X):
+            return np.asarray(X)
+        return X if sklearn.get_config()["array_api_dispatch"] else to_host(X)
+    try:
+        array = np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} must have one length: {error}") from None
+    # NumPy turns the numbers of a list into text as soon as it meets one string.
+    is_list_with_text = array.dtype.kind in "US" and not isinstance(X, np.ndarray)
+    return np.array(X, dtype=object) if is_list_with_text else array
+
+
+def _numeric_matrix(frame: Any) -> Array | None:
+    """Return a frame of plain numbers as one matrix, and None for any other."""
+    native = frame.to_native()
+    if frame.implementation.is_pandas():
+        # pandas' own dtypes are a hundred times quicker to read than narwhals' schema.
+        plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in set(native.dtypes))
+        if not plain:
+            return None
+        matrix = native.to_numpy()
+        return native.to_numpy(np.float64) if matrix.dtype == object else matrix
+    if frame.implementation.is_polars():
+        plain = all(d.is_float() or d.is_integer() for d in set(native.dtypes))
+        return native.to_numpy() if plain else None
+    return None
+
+
+def _check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D, (n_samples, n_features), but has shape {shape}. Reshape your "
+            "data with .reshape(-1, 1) for one feature, or .reshape(1, -1) for one sample."
+        )
+    for size, what in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"{name} has 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+            )

@@ -1,0 +1,147 @@
+"""Any scikit-learn transformer as a basis."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
+
+from basisfit._arrays import EPS, Array, like, to_host
+from basisfit._design import Design
+from basisfit._inputs.batch import Batch
+from basisfit._inputs.selection import Selection
+from basisfit._inputs.table import Table
+from basisfit._penalty import Penalty
+from basisfit.basis._base import Basis
+
+
+@dataclass
+class _Rows:
+    block: Array
+    table: Table
+
+    def __getitem__(self, index: tuple[slice, Any]) -> "_Rows":
+        return _Rows(self.block[index], self.table[index[0]])
+
+
+@dataclass
+class Transformed(Design):
+    transformer: Any
+    typical: Array
+    """The mean square of each column of Φ."""
+    steps: Array
+    """For differences along each feature; 0 where it is not a number."""
+
+    @property
+    def n_basis(self) -> int:
+        return len(self.typical)
+
+    def apply(self, table: Table, nudge: tuple[int, float] | None = None) -> Array:
+        block = self.transformer.transform(table.native(self.selection.columns, nudge))
+        block = block.toarray() if scipy.sparse.issparse(block) else block
+        output = Table(block, f"the output of {type(self.transformer).__name__}")
+        return output.numbers(range(output.n_columns)).astype(np.float64, copy=False)
+
+    def encode(self, table: Table, single: bool) -> _Rows:
+        return _Rows(like(self.apply(table), table.template(single)), table)
+
+    def block(self, rows: _Rows) -> Array:
+        return rows.block
+
+    def slopes(self, rows: _Rows, weights: Array) -> Array:
+        slopes = np.zeros((len(rows.table), len(self.steps)))
+        for feature in np.flatnonzero(self.steps):
+            step = self.steps[feature]
+            rise = self.apply(rows.table, (feature, step)) - self.apply(
+                rows.table, (feature, -step)
+            )
+            slopes[:, feature] = np.vecdot(rise, weights) / (2 * step)
+        return slopes
+
+    def penalty(self, kind: str) -> Penalty:
+        penalty = super().penalty(kind)
+        if penalty.relative:
+            penalty.typical = np.where(self.typical > 0, self.typical, 1.0)
+        return penalty
+
+    def names(self, inputs: list[str]) -> list[str]:
+        try:
+            return list(self.transformer.get_feature_names_out(self.selection.names(inputs)))
+        except AttributeError:  # Neither a Pipeline nor a FunctionTransformer need have names.
+            return [f"{type(self.transformer).__name__.lower()}{j}" for j in range(self.n_basis)]
+
+
+class Term(Basis):
+    """Any scikit-learn transformer, on its own columns.
+
+    Parameters
+    ----------
+    transformer : transformer
+        It is cloned. It sees its columns as they were given, and is asked for some rows at a
+        time, so it must treat each row by itself. Gradients are central differences.
+    columns, name
+        As in :class:`RadialBasis`.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import SplineTransformer
+    >>> from basisfit.basis import PolynomialBasis, Term
+    >>> basis = Term(SplineTransformer(), columns=0) + PolynomialBasis(1, columns=1)
+    >>> basis.fit_transform([[0, 5], [1, 6], [2, 7]]).shape
+    (3, 8)
+    """
+
+    def __init__(self, transformer: Any, *, columns: Any = None, name: str | None = None) -> None:
+        self.transformer = transformer
+        self.columns = columns
+        self.name = name
+
+    def build(self, selection: Selection, batch: Batch) -> Design:
+        if not (hasattr(self.transformer, "fit") and hasattr(self.transformer, "transform")):
+            raise TypeError(
+                "A basis must be one of basisfit.basis, such as RadialBasis(), or a transformer "
+                f"with fit and transform; got {self.transformer!r}."
+            )
+        transformer, table = clone(self.transformer), batch.table
+        y = batch.y.reshape(-1, *batch.y_shape) if batch.y.size else None
+        is_weighted = batch.weights is not None and has_fit_parameter(transformer, "sample_weight")
+        extras = {"sample_weight": batch.weights} if is_weighted else {}
+        transformer.fit(table.native(selection.columns), y, **extras)
+
+        few, steps = table[:: -(-len(table) // 2000)], np.zeros(selection.width)
+        for position in np.flatnonzero(np.equal(selection.kinds, "number")):
+            x = np.sort(few.values(selection.columns[position]).astype(float))
+            x = x[np.isfinite(x)]
+            span = x.size and (x[-1 - len(x) // 10] - x[len(x) // 10] or x[-1] - x[0])
+            # A power of two is added to x without rounding.
+            steps[position] = 2 ** np.round(np.log2(EPS ** (1 / 3) * (span or 1.0) / 4))
+        design = Transformed(selection, transformer, np.empty(0), steps)
+        design.typical = np.mean(design.apply(few) ** 2, axis=0)
+        return design
+
+    def _uses_y(self) -> bool:
+        return True
+
+    def _placed_on(self) -> list[Selection]:
+        """A transformer may have put knots or bins on the range that it saw."""
+        selection = self.design_.selection
+        is_numeric = all(kind == "number" for kind in selection.kinds)
+        return [GappySelection(selection.columns, selection.kinds)] if is_numeric else []
+
+    @property
+    def transformer_(self) -> Any:
+        """The fitted transformer."""
+        return self._fitted.transformer
+
+
+class GappySelection(Selection):
+    """Reads numbers that may be missing, which a transformer may well accept."""
+
+    def read(self, table: Table) -> Array:
+        X = np.array(to_host(table.numbers(self.columns, allow_nan=True)))
+        gaps = np.isnan(X)
+        return np.where(
+            gaps, np.where(gaps, 0, X).sum(axis=0) / np.maximum((~gaps).sum(axis=0), 1), X
+        )

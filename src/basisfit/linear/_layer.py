@@ -1,0 +1,223 @@
+"""A design with weights: the unit that every model is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from basisfit._arrays import EPS, Array, like, namespace, row_squares, to_host
+from basisfit._blocks import map_chunks, serial_blas
+from basisfit._design import Design
+from basisfit._inputs.batch import Batch
+from basisfit._inputs.data import Data
+from basisfit._inputs.rows import merge_copies
+from basisfit.linear._least_squares import least_squares
+from basisfit.linear._posterior import Estimate, Posterior, Settings
+from basisfit.linear._ridge import by_cholesky, by_spectrum
+from basisfit.linear._summary import Origin, Summary, summarize, weighted_rows
+from basisfit.linear._whitening import Whitening
+
+# Above this many columns a QR pass and an SVD take many minutes, so a Gram has to do.
+MAX_QR_COLUMNS = 4000
+# Below this many, BLAS threads cost more than they save: NumPy's and SciPy's get in each other's way.
+MIN_THREADED_COLUMNS = 1200
+
+
+@dataclass
+class Layer:
+    design: Design
+    settings: Settings
+
+    @property
+    def estimate(self) -> Estimate:
+        raise NotImplementedError
+
+    @property
+    def target_variance(self) -> Array:
+        raise NotImplementedError
+
+    def variance(self, rows: Any, term: int | None = None) -> Array:
+        """Return the variance of the fitted function, or of one term less its mean."""
+        raise NotImplementedError
+
+    def covariance(self, a: Any, b: Any, output: int) -> Array:
+        """Return the covariance of the fitted function between two sets of encoded rows."""
+        raise NotImplementedError
+
+    def term_dofs(self) -> Array:
+        """Return each term's share of the trace of the hat matrix, (n_outputs, n_terms)."""
+        return self.estimate.dof[:, None] - self.settings.has_intercept
+
+    def summarized(self) -> "SummaryLayer | None":
+        """Return this layer in the form that takes more rows, if it has one."""
+        return None
+
+
+@dataclass
+class SummaryLayer(Layer):
+    """Weights that are solved, when first needed, from a summary of the rows."""
+
+    origin: Origin
+    summary: Summary
+    trusts_gram: bool = True
+    next_check: int = 0
+    """The count at which to look again whether a Gram keeps enough digits."""
+
+    @staticmethod
+    def fit(design: Design, data: Data, settings: Settings) -> "SummaryLayer":
+        origin = Origin.among(design, data.sample, settings.has_intercept)
+        return _absorb(design, settings, origin, None, data)
+
+    def extended(self, data: Data) -> "SummaryLayer":
+        """Return the layer of the earlier rows and these."""
+        return _absorb(self.design, self.settings, self.origin, self, data)
+
+    def under(self, settings: Settings) -> "SummaryLayer":
+        """Return this layer with another alpha or noise, as after ``set_params`` in a stream."""
+        changed = replace(self.settings, alpha=settings.alpha, noise=settings.noise)
+        return self if changed == self.settings else replace(self, settings=changed, next_check=0)
+
+    def summarized(self) -> "SummaryLayer":
+        return self
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return self._solve(None)
+
+    @property
+    def estimate(self) -> Estimate:
+        return self.posterior.estimate
+
+    @cached_property
+    def target_variance(self) -> Array:
+        return self.summary.target_variance(self.origin)
+
+    def _solve(self, data: Data | None) -> Posterior:
+        summary, origin, settings = self.summary, self.origin, self.settings
+        is_large = origin.n_columns > MAX_QR_COLUMNS
+
+        def penalties() -> list[Any]:  # Made anew for each attempt, which overwrites them.
+            return [term.penalty(settings.penalty) for term in self.design.terms()]
+
+        with serial_blas(min(summary.matrix.shape) < MIN_THREADED_COLUMNS):
+            is_given = not isinstance(settings.alpha, str) and np.ptp(settings.alpha) == 0
+            if summary.is_gram and is_given and settings.noise != 0:
+                # On a large Gram, a ridge of the size of its rounding stands in for QR.
+                ridge = origin.n_columns * EPS if is_large and not settings.is_least_squares else 0
+                if posterior := by_cholesky(summary, origin, penalties(), settings, ridge):
+                    return posterior
+            if settings.is_least_squares:
+                return least_squares(summary, origin, penalties(), settings)
+            row_sum = None if data is None else partial(_row_sum, self.design, origin, data)
+            return by_spectrum(summary, origin, penalties(), settings, row_sum)
+
+    def _gram_suffices(self) -> bool:
+        settings = self.settings
+        if settings.is_least_squares:  # Here the coefficients matter, not only the predictions.
+            return self.posterior.condition < settings.max_condition / 1e5
+        is_large = self.origin.n_columns > MAX_QR_COLUMNS
+        return is_large or self.posterior.condition < settings.max_condition
+
+    @cached_property
+    def _spans(self) -> list[slice]:
+        edges = np.cumsum([0, *(term.n_basis for term in self.design.terms())]).tolist()
+        return list(map(slice, edges, edges[1:]))
+
+    @cached_property
+    def _kernel_norms(self) -> dict[int, tuple[Array, Whitening, float]]:
+        """For each term under a decaying kernel's norm: its units, their whitening and k(x, x)."""
+        norms = {}
+        for position, term in enumerate(
+            [] if self.settings.is_least_squares else self.design.terms()
+        ):
+            penalty = replace(term.penalty(self.settings.penalty), constraints=None)
+            if penalty.prior_variance is not None:
+                units = self._spans[position].start + np.flatnonzero(~penalty.is_free)
+                norms[position] = units, Whitening.of([penalty], units), penalty.prior_variance
+        return norms
+
+    def _explained(self, block: Array, position: int) -> tuple[Array, float, Array]:
+        """Return a kernel term's whitened columns, its k(x, x) and its prior's amplitude."""
+        units, whitening, prior = self._kernel_norms[position]
+        estimate = self.estimate
+        amplitude = estimate.noise**2 / (estimate.alpha * estimate.term_factors[position])
+        whitened = whitening.columns(namespace(block).take(block, like(units, block), axis=1))
+        return whitened, prior, amplitude
+
+    def variance(self, rows: Any, term: int | None = None) -> Array:
+        block = self.design.block(rows)
+        A = self.origin.columns(block)
+        if term is not None:
+            inside = np.zeros(A.shape[1])
+            inside[int(self.origin.has_intercept) :][self._spans[term]] = 1.0
+            A = (A - like(self.summary.means(self.origin), A)) * like(inside, A)
+        total = self.posterior.variance(A)
+        # A finite basis is blind far from its centers, so the weights' variance is not all.
+        parts = zip(self.design.terms(), self.design.split(rows), strict=True)
+        for position, (part, part_rows) in enumerate(parts):
+            if term not in (None, position):
+                continue
+            if position in self._kernel_norms:
+                whitened, prior, amplitude = self._explained(block, position)
+                unexplained = namespace(A).abs(prior - row_squares(whitened))
+                total += unexplained[:, None] * like(amplitude, A)
+            elif (novelty := part.novelty(part_rows)) is not None:
+                total += novelty[:, None] * like(self.target_variance, A)
+        return total
+
+    def covariance(self, a: Any, b: Any, output: int) -> Array:
+        blocks = self.design.block(a), self.design.block(b)
+        total = self.posterior.covariance(*map(self.origin.columns, blocks), output)
+        for position in self._kernel_norms:
+            (u, _, amplitude), (v, _, _) = (self._explained(block, position) for block in blocks)
+            pair = (self.design.split(rows)[position] for rows in (a, b))
+            total += (self.design.terms()[position].kernel(*pair) - u @ v.T) * amplitude[output]
+        return total
+
+    def term_dofs(self) -> Array:
+        if len(self._spans) == 1:
+            return super().term_dofs()
+        posterior, gram = self.posterior, self.summary.as_gram().matrix
+        shares = ((gram @ posterior.root) * posterior.root) @ posterior.gains
+        shares = shares[int(self.origin.has_intercept) :]
+        return np.column_stack([shares[span].sum(axis=0) for span in self._spans])
+
+
+def _absorb(
+    design: Design, settings: Settings, origin: Origin, old: SummaryLayer | None, data: Data
+) -> SummaryLayer:
+    """Add data to a summary by the quick Gram route, and again by QR if that lost digits."""
+    count = len(data) + (old.summary.count if old else 0)
+    next_check = old.next_check if old else 0
+
+    def attempt(as_gram: bool) -> SummaryLayer:
+        summary = data.total(partial(summarize, design, origin, as_gram=as_gram))
+        if old is not None:
+            summary = (old.summary.as_gram() if as_gram else old.summary) + summary
+        layer = SummaryLayer(design, settings, origin, summary, as_gram, next_check)
+        if count >= next_check:
+            # Solving at every fourfold growth costs a stream next to nothing.
+            layer.posterior = layer._solve(data)
+            layer.trusts_gram, layer.next_check = layer._gram_suffices(), 4 * count
+        return layer
+
+    is_tall = count > origin.n_columns
+    is_tiny = count * origin.n_columns**2 < 1e5 and settings.is_least_squares
+    layer = attempt(is_tall and not is_tiny and (old is None or old.trusts_gram))
+    return attempt(False) if layer.summary.is_gram and not layer.trusts_gram else layer
+
+
+def _row_sum(
+    design: Design, origin: Origin, data: Data, function: Callable[[Array, Array], Array]
+) -> Array:
+    def over_batch(batch: Batch) -> Array:
+        batch = merge_copies(batch, design.selection.columns)
+
+        def over_chunk(rows: slice) -> Array:
+            return function(*map(to_host, weighted_rows(design, origin, batch[rows])))
+
+        return sum(map_chunks(over_chunk, len(batch), 2 * (design.width + batch.y.shape[1])))
+
+    return data.total(over_batch)

@@ -1,0 +1,200 @@
+"""A fitted model: a blend of layers, and everything that can be asked of it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from basisfit._arrays import Array, like, namespace
+from basisfit._design import SINGLE_EPS, SINGLE_TOLERANCE, map_design
+from basisfit._inputs.data import Data
+from basisfit._inputs.table import Table
+from basisfit.linear._layer import Layer
+from basisfit.linear._posterior import Settings
+from basisfit.linear._stream import Fence
+
+MAX_ANCHORS = 1000
+
+
+@dataclass
+class Calibration:
+    """Error bars for a basis that was learned from the rows that its weights were fitted to."""
+
+    noise_variance: Array
+    """Of a row of the average weight."""
+    inflation: Array
+    """Multiplies the variance of the fitted function."""
+    errors: Array
+    """Sorted sizes of held-out errors over their standard deviations, (n_errors, n_outputs)."""
+
+    def multiplier(self, level: float) -> Array:
+        """Return how many standard deviations cover a share ``level`` of new observations."""
+        n, normal = len(self.errors), special.ndtri((1 + level) / 2)
+        if not n:
+            return np.full(len(self.inflation), normal)
+        # Real errors are seldom normal. Trust their own quantile as far as rows lie beyond it.
+        trust = n * (1 - level) / (n * (1 - level) + 10)
+        own = np.quantile(self.errors, level, axis=0, method="weibull")
+        return trust * own + (1 - trust) * np.maximum(normal, own * (level > 0.95))
+
+
+@dataclass
+class Model:
+    layers: list[Layer]
+    shares: list[float]
+    y_shape: tuple[int, ...]
+    n_observations: int
+    mean_weight: float
+    is_learned: bool = False
+    calibration: Calibration | None = None
+    fences: list[Fence] = field(default_factory=list)
+
+    def extended(self, data: Data, settings: Settings) -> "Model":
+        """Return the model of the earlier rows and these, with the layers that can take them."""
+        fences = [fence.passed(data.sample.table) for fence in self.fences]
+        dense = [layer.summarized() for layer in self.layers]
+        if not self.is_learned:
+            dense = [layer and layer.under(settings) for layer in dense]
+        layers = [layer.extended(data) for layer in dense if layer is not None]
+        summary = layers[0].summary
+        return replace(
+            self,
+            layers=list(layers),
+            shares=[s for s, layer in zip(self.shares, dense, strict=True) if layer is not None],
+            n_observations=summary.count,
+            mean_weight=summary.weight / summary.count,
+            calibration=None,
+            fences=fences,
+        )
+
+    def blend(self, values: Callable[[Layer], Any]) -> Any:
+        parts = zip(self.layers, self.shares, strict=True)
+        first, *others = (values(layer) if s == 1 else s * values(layer) for layer, s in parts)
+        return sum(others, first)
+
+    @property
+    def n_outputs(self) -> int:
+        return int(np.prod(self.y_shape))
+
+    @property
+    def noise_variance(self) -> Array:
+        """Of a new observation with the training rows' average weight."""
+        if self.calibration is not None:
+            return self.calibration.noise_variance
+        return self.blend(lambda layer: layer.estimate.noise) ** 2 / self.mean_weight
+
+    def mean(self, table: Table) -> Array:
+        return self.blend(lambda layer: layer_mean(layer, table))
+
+    def function_std(self, table: Table) -> Array:
+        """Layers learn from the same rows, so their errors are taken to move together."""
+        std = self.blend(lambda layer: layer_std(layer, table))
+        if self.calibration is None:
+            return std
+        return std * like(np.sqrt(self.calibration.inflation), std)
+
+    def observation_std(self, table: Table) -> Array:
+        std = self.function_std(table)
+        return namespace(std).hypot(std, like(np.sqrt(self.noise_variance), std))
+
+    def multiplier(self, level: float, of_observations: bool) -> Array:
+        """Return the half-width of an interval, in standard deviations."""
+        if self.calibration is not None and of_observations:
+            return self.calibration.multiplier(level)
+        residual_dof = self.n_observations - self.layers[0].estimate.dof
+        if self.layers[0].settings.noise is not None or self.calibration is not None:
+            return np.full(self.n_outputs, special.ndtri((1 + level) / 2))
+        return special.stdtrit(np.maximum(residual_dof, 1.0), (1 + level) / 2)
+
+    def gradient(self, table: Table) -> Array:
+        """Return shape (n_rows, n_outputs, n_columns)."""
+
+        def of_layer(layer: Layer) -> Array:
+            design, coef = layer.design, layer.estimate.coef
+
+            def slopes(rows: Any) -> Array:
+                return np.stack([design.gradient(rows, w, table.n_columns) for w in coef.T], axis=1)
+
+            return map_design(design, table, slopes, (self.n_outputs, table.n_columns))
+
+        return self.blend(of_layer)
+
+    def terms(self, table: Table, std: bool) -> Array:
+        """Return each term's values or standard deviations, (n_rows, n_outputs, n_terms)."""
+        columns = []
+        for layer, share in zip(self.layers, self.shares, strict=True):
+            start, coef = 0, layer.estimate.coef
+            for position, term in enumerate(layer.design.terms()):
+                own, start = coef[start : start + term.n_basis], start + term.n_basis
+                if std:
+                    values = layer_std(layer, table, position)
+                    if self.calibration is not None:
+                        values *= like(np.sqrt(self.calibration.inflation), values)
+                else:
+                    values = _term_values(term, table, own)
+                columns.append(share * values)
+        return namespace(columns[0]).stack(columns, axis=2)
+
+    def draw(self, table: Table, n_draws: int, rng: np.random.Generator) -> Array:
+        """Return functions from the posterior, (n_rows, n_outputs, n_draws).
+
+        They have the first layer's correlations: exactly on up to 1,000 rows, and on more as far
+        as 1,000 of them carry those.
+        """
+        layer, design = self.layers[0], self.layers[0].design
+        chosen = np.sort(rng.permutation(len(table))[:MAX_ANCHORS])
+        anchors = design.encode(table[chosen], False)
+
+        def unit_draws(output: int) -> Array:
+            covariance = layer.covariance(anchors, anchors, output)
+            stds = np.sqrt(np.maximum(covariance.diagonal(), 0.0)) + np.finfo(float).tiny ** 0.5
+            values, vectors = np.linalg.eigh(np.nan_to_num(covariance / stds / stds[:, None]))
+            kept = values > 1e-11 * values[-1]
+            to_root = vectors[:, kept] / np.sqrt(values[kept]) / stds[:, None]
+            normals = rng.standard_normal((kept.sum(), n_draws))
+
+            def unit(rows: Any) -> Array:
+                root = layer.covariance(rows, anchors, output) @ to_root
+                return (
+                    root @ normals / (np.linalg.norm(root, axis=1)[:, None] + np.finfo(float).tiny)
+                )
+
+            return map_design(design, table, unit, (n_draws,), min_rows=MAX_ANCHORS)
+
+        units = np.stack([unit_draws(output) for output in range(self.n_outputs)], axis=1)
+        return self.mean(table)[..., None] + self.function_std(table)[..., None] * units
+
+
+def layer_mean(layer: Layer, table: Table) -> Array:
+    design, estimate = layer.design, layer.estimate
+    single = table.single and bool(np.isfinite(design.rounding))
+    if single:
+        # Large weights of opposite signs would turn float32's rounding into nonsense.
+        error = design.rounding * SINGLE_EPS * np.linalg.norm(estimate.coef, axis=0)
+        single = bool(np.all(error <= SINGLE_TOLERANCE * np.sqrt(layer.target_variance)))
+    template = table.template(single)
+    coef, intercept = like(estimate.coef, template), like(estimate.intercept, template)
+
+    def mean(rows: Any) -> Array:
+        return design.dot(rows, coef) + intercept
+
+    return map_design(design, table, mean, estimate.intercept.shape, single)
+
+
+def layer_std(layer: Layer, table: Table, term: int | None = None) -> Array:
+    def std(rows: Any) -> Array:
+        return layer.variance(rows, term) ** 0.5
+
+    layer.variance(layer.design.encode(table[:1], False), term)  # Fills caches, before threads do.
+    return map_design(layer.design, table, std, layer.estimate.intercept.shape, min_rows=256)
+
+
+def _term_values(term: Any, table: Table, coef: Array) -> Array:
+    """Return a term's part of the prediction, less the constant that the intercept holds for it."""
+    conversion = term.conversion()
+    offset = np.zeros(coef.shape[1]) if conversion is None else conversion[1] @ coef
+    template = table.template(single=False)
+    coef, offset = like(coef, template), like(offset, template)
+    return map_design(term, table, lambda rows: term.dot(rows, coef) - offset, (coef.shape[1],))

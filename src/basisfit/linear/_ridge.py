@@ -1,0 +1,206 @@
+"""Penalized weights from a summary: by Cholesky for one alpha, by a spectrum for any."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from basisfit._arrays import EPS, Array
+from basisfit._penalty import Penalty
+from basisfit.linear._alpha import Spectrum, deviance, loo_squares
+from basisfit.linear._posterior import Estimate, NullSpace, Posterior, Settings, split_weights
+from basisfit.linear._reduction import Reduction, free_columns, rounding_levels
+from basisfit.linear._reml import term_factors
+from basisfit.linear._summary import Origin, Summary
+from basisfit.linear._whitening import Whitening, kernel_factor
+
+RowSum = Callable[[Callable[[Array, Array], Array]], Array]
+"""Sums a function of the weighted rows (A, Y) over all chunks of the training data."""
+
+
+def gram_condition(summary: Summary, root: Array, gains: Array, squares: Array) -> float:
+    """Return how far a Gram's rounding is magnified, in the weights or in the residual squares."""
+    in_weights = summary.column_squares @ np.einsum("ij,ij,j->i", root, root, gains)
+    totals = summary.target_squares
+    in_squares = np.max(totals / np.maximum(squares, EPS**2 * totals + np.finfo(float).tiny))
+    return float(max(in_weights / np.sqrt(len(root)), in_squares))
+
+
+def by_cholesky(
+    summary: Summary, origin: Origin, penalties: list[Penalty], settings: Settings, ridge: float = 0
+) -> Posterior | None:
+    """Solve a Gram for one given alpha, or return None if it is not definite.
+
+    ``ridge`` times the Gram's diagonal is added. The penalties are overwritten.
+    """
+    if any(penalty.constraints is not None for penalty in penalties):
+        return None
+    alpha, gram = float(np.max(settings.alpha)), summary.matrix
+    free, first = free_columns(penalties, origin), int(origin.has_intercept)
+    variances = summary.column_squares / summary.weight - summary.means(origin) ** 2
+    noise_floor = np.maximum(rounding_levels(summary, origin) ** 2, 64 * EPS * gram.diagonal())
+    constant = (variances * summary.weight <= noise_floor)[first:]
+    is_relative = any(penalty.relative for penalty in penalties)
+    if constant.any() and (is_relative or alpha < 1e8 * noise_floor[first:][constant].max()):
+        return None  # Nothing would stop the weights from fitting a constant column's rounding.
+    system, charges, dense, start = gram.copy(), np.zeros(len(gram)), [], first
+    for penalty in penalties:
+        part, start = slice(start, start + penalty.size), start + penalty.size
+        if penalty.matrix.ndim == 1:
+            units = variances[part] if penalty.relative else 1.0
+            charges[part] = alpha * penalty.matrix * units * ~penalty.is_free
+        elif alpha:
+            penalty.matrix *= alpha
+            system[part, part] += penalty.matrix
+            dense.append((part, penalty.matrix))
+    system.flat[:: len(gram) + 1] += charges + ridge * gram.diagonal()
+    factor, failed = lapack.dpotrf(system.T, overwrite_a=True)
+    if failed:
+        return None
+    theta = lapack.dpotrs(factor, summary.cross)[0]
+    log_det = 2 * np.log(factor.diagonal()).sum() - np.log(charges[charges > 0]).sum()
+    root = lapack.dtrtri(factor, overwrite_c=True)[0]
+    shrunk, charged = charges @ np.einsum("ij,ij->i", root, root), charges @ theta**2
+    for part, matrix in dense:
+        charged = charged + np.sum(theta[part] * (matrix @ theta[part]), axis=0)
+        half = kernel_factor(matrix)
+        log_det -= 2 * np.log(half.diagonal()).sum()
+        for start in range(part.start, len(root), 1024):
+            shrunk += np.sum(blas.dtrmm(1.0, half, root[part, start : start + 1024]) ** 2)
+    objective = summary.squares - np.sum(theta * summary.cross, axis=0)
+    squares, dof = np.maximum(objective - charged, 0.0), len(gram) - shrunk
+    ones = np.ones(len(squares))
+    noise = noise_level(squares, summary.count - dof, settings)
+    loss = deviance(np.abs(objective), log_det, summary.count - free.sum(), settings.noise)
+    evidence = (summary.log_weight - loss) / 2 if alpha else np.nan * ones
+    estimate = Estimate(
+        *split_weights(theta, origin),
+        alpha * ones,
+        noise,
+        dof * ones,
+        evidence,
+        np.ones(len(penalties)),
+    )
+    condition = gram_condition(summary, root, np.ones(len(root)), squares)
+    return Posterior(estimate, root, np.ones(theta.shape), condition=condition)
+
+
+def noise_level(squares: Array, residual_dof: Array | float, settings: Settings) -> Array:
+    if settings.noise is not None:
+        return np.full(len(squares), settings.noise, dtype=float)
+    return np.sqrt(squares / np.where(residual_dof > EPS**2, residual_dof, np.nan))
+
+
+def by_spectrum(
+    summary: Summary,
+    origin: Origin,
+    penalties: list[Penalty],
+    settings: Settings,
+    row_sum: RowSum | None,
+) -> Posterior:
+    """Solve for each output's own alpha, chosen if need be. The penalties are overwritten."""
+    problem = Reduction.of(summary, origin, free_columns(penalties, origin))
+    whitening = Whitening.of(penalties, problem.variances)
+    A, factors = whitening.columns(problem.A), np.ones(len(penalties))
+    if len(penalties) > 1 and isinstance(settings.alpha, str):
+        terms = whitening.slices
+        factors = term_factors(A, problem.Y, problem.rest, terms, problem.n_left, settings.noise)
+        factors /= np.exp(np.log(factors).mean())
+        whitening = whitening.scaled(factors)
+        A = whitening.columns(problem.A)
+
+    norms = np.einsum("ij,ij->j", A, A)
+    is_graded = norms[norms > 0].min(initial=np.inf) < 1e-12 * norms.max(initial=0.0)
+    is_graded &= all(W.ndim == 1 for W in whitening.blocks)
+    for decompose in (_by_eigenvalues, _by_singular_values):
+        spectrum, V = decompose(A, problem)
+        directions = whitening.weights(V)
+        if isinstance(settings.alpha, str):
+            loo = _loo(problem, spectrum, directions, row_sum)
+            alpha = spectrum.choose(settings.alpha, settings.noise, loo)
+        else:
+            alpha = np.full(len(spectrum.rest), settings.alpha, dtype=float)
+        values = spectrum.values
+        # Eigenvalues are three times cheaper, but they too square the condition number.
+        least = values.min(initial=np.inf) if len(values) >= min(problem.n_left, A.shape[1]) else 0
+        magnified = values.max(initial=0.0) / (least + alpha.min())
+        magnified = np.inf if is_graded else magnified
+        if summary.is_gram or magnified < settings.max_condition / 100:
+            break
+
+    gains = np.vstack([np.ones((problem.n_free, len(alpha))), 1 / (values[:, None] + alpha)])
+    u = np.sqrt(values)[:, None] * spectrum.signal * gains[problem.n_free :]
+    (squares,), (residual_dof,) = spectrum.residuals(alpha[None])
+    noise = noise_level(squares, residual_dof, settings)
+    loss = spectrum.evidence(settings.noise)(alpha[None])[0] + problem.log_det
+    estimate = Estimate(
+        *split_weights(problem.weights(directions @ u), origin),
+        alpha=alpha,
+        noise=noise,
+        dof=problem.n_free + values @ gains[problem.n_free :],
+        log_evidence=(summary.log_weight - loss) / 2,
+        term_factors=factors,
+    )
+    root, null_space = problem.root(directions), None
+    if V.shape[1] < len(V):
+        null_space = NullSpace(whitening, problem.free, problem.regression, V, noise**2 / alpha)
+    condition = max(gram_condition(summary, root, gains.max(axis=1), squares), magnified / 100)
+    return Posterior(estimate, root, gains, null_space, condition)
+
+
+def _spectrum(
+    values: Array, signal: Array, rest: Array, problem: Reduction, floor: float
+) -> Spectrum:
+    rounding = EPS**2 * np.sum(problem.Y**2, axis=0)
+    return Spectrum(values, signal, problem.rest + rest + rounding, problem.n_left, floor)
+
+
+def _by_eigenvalues(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
+    """Decompose in the smaller of the columns' space and the rows'."""
+    is_wide = len(A) < A.shape[1]
+    values, vectors = np.linalg.eigh(A @ A.T if is_wide else A.T @ A)
+    floor = 16 * EPS * values.max(initial=0.0)
+    if is_wide:
+        values, U = values[values > floor], vectors[:, values > floor]
+        V, signal = A.T @ (U / np.sqrt(values)), U.T @ problem.Y
+        fitted = U @ signal
+    else:
+        V, values = vectors, np.where(values > floor, values, 0.0)
+        inverse_roots = np.where(values > 0, values, np.inf)[:, None] ** -0.5
+        signal = V.T @ (A.T @ problem.Y) * inverse_roots
+        fitted = A @ (V @ (signal * inverse_roots))
+    return _spectrum(values, signal, np.sum((problem.Y - fitted) ** 2, axis=0), problem, floor), V
+
+
+def _by_singular_values(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
+    # With the largest columns first, the small singular values of graded columns keep their digits.
+    norms = np.linalg.norm(A, axis=0)
+    order = np.argsort(-norms, kind="stable")
+    U, singular, Vt = np.linalg.svd(A[:, order], full_matrices=False)
+    V = Vt.T[np.argsort(order)]
+    # Rounding in the columns that make up a direction is all there is to see below this.
+    seen = singular > 16 * EPS * np.sqrt(len(A)) * np.linalg.norm(norms[:, None] * V, axis=0)
+    seen[max(problem.n_left, 0) :] = False
+    signal = U.T @ problem.Y * seen[:, None]
+    rest = np.sum((problem.Y - U @ signal) ** 2, axis=0)
+    floor = (EPS * singular[seen].min(initial=np.inf)) ** 2 if seen.any() else 0.0
+    floor = max(floor, min((EPS * norms.max(initial=0.0)) ** 2, floor / EPS))
+    return _spectrum(singular**2 * seen, signal, rest, problem, floor), V
+
+
+def _loo(
+    problem: Reduction, spectrum: Spectrum, directions: Array, row_sum: RowSum | None
+) -> Callable[[Array], Array]:
+    def criterion(alphas: Array) -> Array:
+        assert row_sum is not None
+        lengths = np.sqrt(np.where(spectrum.values > 0, spectrum.values, np.inf))
+        to_left = problem.root(directions / lengths)
+
+        def squares(A: Array, Y: Array) -> Array:
+            free, left = np.split(A @ to_left, [problem.n_free], axis=1)
+            residuals = Y - A[:, problem.free] @ problem.free_weights
+            return loo_squares(residuals, np.sum(free**2, axis=1), left, spectrum, alphas)
+
+        return row_sum(squares)
+
+    return criterion

@@ -1,0 +1,220 @@
+"""All that a fit needs from its rows, in a size that does not depend on them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from basisfit._arrays import EPS, Array, empty, like, namespace, to_host, triangular_factor
+from basisfit._blocks import blocks, count_workers, share_out
+from basisfit._design import Design
+from basisfit._inputs.batch import Batch
+from basisfit._inputs.parameters import check_size
+from basisfit._inputs.rows import merge_copies
+
+MAX_SUMMARY_ENTRIES = 20_000**2
+WORKERS_BYTES = 2**30
+
+
+@dataclass
+class Origin:
+    """The columns of a summary: ``A = [1, Φ − phi]`` and ``Y = y − y``, or Φ and y without the 1.
+
+    Any origin gives the same model. One among the rows keeps the digits of offset data.
+    """
+
+    has_intercept: bool
+    phi: Array
+    y: Array
+
+    @staticmethod
+    def among(design: Design, batch: Batch, has_intercept: bool) -> "Origin":
+        if not has_intercept:
+            return Origin(False, np.zeros(design.n_basis), np.zeros(batch.y.shape[1]))
+        few = batch[:: -(-len(batch) // 32)]
+        block = to_host(design.block(design.encode(few.table, False)))
+        return Origin(True, block.mean(axis=0), few.y.mean(axis=0))
+
+    @property
+    def n_columns(self) -> int:
+        return self.has_intercept + len(self.phi)
+
+    def columns(self, block: Array, out: Array | None = None) -> Array:
+        """Return the rows of A for a block of Φ."""
+        if out is None:
+            out = empty((block.shape[0], self.n_columns), block)
+        if not self.has_intercept:
+            out[...] = block
+        elif isinstance(block, np.ndarray):
+            out[:, 0] = 1.0
+            np.subtract(block, self.phi, out=out[:, 1:])
+        else:
+            out[:, 0] = 1.0
+            out[:, 1:] = block - like(self.phi, block)
+        return out
+
+
+@dataclass
+class Summary:
+    """Weighted sums over rows, in one of two forms.
+
+    As a *Gram*, ``matrix = AᵀA``, ``cross = AᵀY`` and ``squares = diag(YᵀY)``: quick, but it
+    squares the condition number. As a *root*, ``matrix`` and ``cross`` are A and Y after a
+    rotation that leaves few rows, and ``squares`` is what that rotation dropped from Y.
+    """
+
+    matrix: Array
+    cross: Array
+    squares: Array
+    is_gram: bool
+    count: int = 0
+    weight: float = 0.0
+    log_weight: float = 0.0
+
+    def __add__(self, other: "Summary") -> "Summary":
+        """Merge, into a Gram only if both are Grams."""
+        a, b = self, other
+        is_gram = a.is_gram and b.is_gram
+        if is_gram:
+            sums = a.matrix + b.matrix, a.cross + b.cross, a.squares + b.squares
+        else:
+            a, b = a.as_root(), b.as_root()
+            rows = np.block([[a.matrix, a.cross], [b.matrix, b.cross]])
+            matrix, cross, dropped = _compress(rows, a.matrix.shape[1])
+            sums = matrix, cross, a.squares + b.squares + dropped
+        tallies = a.count + b.count, a.weight + b.weight, a.log_weight + b.log_weight
+        return Summary(*sums, is_gram, *tallies)
+
+    @property
+    def column_squares(self) -> Array:
+        """``diag(AᵀA)``."""
+        A = self.matrix
+        return A.diagonal() if self.is_gram else np.einsum("ij,ij->j", A, A)
+
+    @property
+    def target_squares(self) -> Array:
+        """``diag(YᵀY)``."""
+        return self.squares if self.is_gram else self.squares + np.sum(self.cross**2, axis=0)
+
+    def means(self, origin: Origin) -> Array:
+        """Return the weighted means of the columns A, or zeros without an intercept."""
+        if not origin.has_intercept:
+            return np.zeros(origin.n_columns)
+        return (self.matrix[0] if self.is_gram else self.matrix[:, 0] @ self.matrix) / self.weight
+
+    def target_variance(self, origin: Origin) -> Array:
+        sums = self.cross[0] if self.is_gram else self.matrix[:, 0] @ self.cross
+        mean = sums / self.weight if origin.has_intercept else 0.0
+        return np.maximum(self.target_squares / self.weight - mean**2, 0.0)
+
+    def as_gram(self) -> "Summary":
+        if self.is_gram:
+            return self
+        A = self.matrix
+        sums = {"matrix": A.T @ A, "cross": A.T @ self.cross, "squares": self.target_squares}
+        return replace(self, is_gram=True, **sums)
+
+    def as_root(self) -> "Summary":
+        """Return the root form. From a Gram it holds no more digits than the Gram did."""
+        if not self.is_gram:
+            return self
+        norms = np.sqrt(self.column_squares)
+        norms[norms == 0] = 1.0
+        scaled = self.matrix / norms / norms[:, None]
+        factor, pivots, rank, _ = lapack.dpstrf(scaled.T, tol=4 * EPS, overwrite_a=True)
+        pivots -= 1
+        factor = np.triu(factor)
+        factor[rank:] = 0.0
+        factor *= norms[pivots]
+        cross = np.zeros_like(self.cross)
+        cross[:rank] = solve_triangular(
+            factor[:rank, :rank], self.cross[pivots[:rank]], trans="T", check_finite=False
+        )
+        squares = np.maximum(self.squares - np.sum(cross**2, axis=0), 0.0)
+        matrix = factor[:, np.argsort(pivots)]
+        return replace(self, matrix=matrix, cross=cross, squares=squares, is_gram=False)
+
+
+def _compress(rows: Array, n_columns: int) -> tuple[Array, Array, Array]:
+    """Rotate ``[A, Y]`` down to at most as many rows as A has columns."""
+    R = to_host(triangular_factor(rows) if rows.shape[0] > n_columns else rows)
+    kept, dropped = R[:n_columns], R[n_columns:, n_columns:]
+    return kept[:, :n_columns], kept[:, n_columns:], np.sum(dropped**2, axis=0)
+
+
+def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Summary:
+    """Return the summary of a batch, holding only a chunk of its design matrix at a time."""
+    batch = merge_copies(batch, design.selection.columns)
+    n_rows, width, n_outputs = len(batch), origin.n_columns, batch.y.shape[1]
+    check_size(
+        f"With {design.n_basis:,} basis functions, the entries of the solver's matrix",
+        width * (width if as_gram else min(n_rows, width)),
+        MAX_SUMMARY_ENTRIES + 2 * 20_000 + 1,
+        "Use at most 20,000 functions: lower n_centers or degree.",
+    )
+    # Adding a chunk to the sums costs width², so wide designs need tall chunks.
+    chunk_rows = max(2**18 // (design.width + n_outputs), min(4 * width, 4096))
+    if not as_gram:
+        chunk_rows = max(chunk_rows, 4 * width)
+    worker_bytes = 8 * width * (2 * width + (1 if as_gram else 3) * chunk_rows)
+    n_workers = min(count_workers(n_rows, 4 * width), max(WORKERS_BYTES // worker_bytes, 1))
+    if not as_gram and n_rows < 4 * width * n_workers:
+        n_workers = 1  # Merging the roots would cost as much as making them.
+
+    def work(chunks: Iterator[slice]) -> Summary:
+        parts = (weighted_rows(design, origin, batch[rows]) for rows in chunks)
+        return _gram(parts) if as_gram else _root(parts)
+
+    summary = reduce(Summary.__add__, share_out(work, n_rows, chunk_rows, n_workers))
+    if not np.isfinite(summary.column_squares.sum() + summary.target_squares.sum()):
+        raise ValueError(
+            "The squares of y or of the basis functions overflow float64, or a function gave NaN. "
+            "Bring X and y to smaller units."
+        )
+    summary.count = summary.weight = n_rows
+    if batch.weights is not None:
+        summary.weight, summary.log_weight = batch.weights.sum(), np.log(batch.weights).sum()
+    return summary
+
+
+def weighted_rows(design: Design, origin: Origin, batch: Batch) -> tuple[Array, Array]:
+    """Return a chunk's A and Y, each row times the root of its weight."""
+    rows = design.encode(batch.table, False)
+    A = empty((len(batch), origin.n_columns), batch.table.template(single=False))
+    Y = like(batch.y - origin.y, A)
+    roots = None if batch.weights is None else like(np.sqrt(batch.weights)[:, None], A)
+    for block in blocks(len(batch), design.width):
+        part = origin.columns(design.block(rows[block, ...]), out=A[block, ...])
+        if roots is not None:
+            part *= roots[block, ...]
+    return A, Y if roots is None else Y * roots
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _gram(parts: Iterator[tuple[Array, Array]]) -> Summary:
+    sums: list[Any] = []
+    for A, Y in parts:
+        products = [A.T @ A, A.T @ Y, namespace(Y).sum(Y * Y, axis=0)]
+        for position in range(len(sums)):
+            sums[position] += products[position]
+        sums = sums or products
+        del A, products  # With 10,000 functions, each is hundreds of megabytes.
+    matrix, cross, squares = map(to_host, sums)
+    return Summary(matrix, cross, squares, is_gram=True)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _root(parts: Iterator[tuple[Array, Array]]) -> Summary:
+    kept, squares = None, 0.0
+    for A, Y in parts:
+        xp = namespace(A)
+        rows = xp.concat([A, Y], axis=1)
+        if kept is not None:
+            rows = xp.concat([like(np.hstack(kept), A), rows], axis=0)
+        *kept, dropped = _compress(rows, A.shape[1])
+        squares = squares + dropped
+    assert kept is not None
+    return Summary(kept[0], kept[1], squares, is_gram=False)

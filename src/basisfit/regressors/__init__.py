@@ -1,0 +1,1 @@
+"""The regressors, which choose a basis and fit its weights."""

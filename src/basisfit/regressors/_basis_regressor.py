@@ -1,0 +1,93 @@
+"""Regression on a basis that the user chooses."""
+
+from typing import Any
+
+from basisfit._inputs.data import Data
+from basisfit.basis import Basis, PolynomialBasis
+from basisfit.basis._algebra import fit_basis, is_frozen, label
+from basisfit.basis._joined import Sum
+from basisfit.linear._base import CoefficientErrors, StreamingModel, check_settings, fit_model
+from basisfit.linear._model import Model
+from basisfit.linear._posterior import Settings
+from basisfit.linear._stream import Fence
+from basisfit.regressors._base import Regressor
+
+
+class BasisRegressor(Regressor, StreamingModel, CoefficientErrors):
+    """``y = intercept + φ(x)ᵀw``, minimizing ``Σ sᵢ (yᵢ − ŷᵢ)² + alpha · penalty(w)``.
+
+    Parameters
+    ----------
+    basis : basis or transformer, default=None
+        One of :mod:`basisfit.basis`, a sum or product of them, or any scikit-learn transformer.
+        None gives the plain linear model. It is cloned, unless it is fitted and wrapped in
+        ``FrozenEstimator``.
+    alpha : {"evidence", "loo", "gcv"} or float, default="evidence"
+        The penalty's strength, or how to choose it: by marginal likelihood, exact leave-one-out
+        error or generalized cross-validation. 0 is least squares. The terms of a sum get their
+        relative strengths by REML, unless alpha is a number.
+    penalty : {"auto", "identity", "kernel"}, default="auto"
+        ``"identity"`` is ``‖w‖²``, as in ``Ridge``. ``"kernel"`` is ``wᵀ K(ξ, ξ) w``, for plain
+        radial units with one scale and a positive definite kernel. ``"auto"`` is that where it
+        is valid, and elsewhere a penalty that does not depend on the units of X.
+    noise_std : float or "auto", default="auto"
+        The noise of a row of weight 1. With 0 and enough functions, the model interpolates.
+    fit_intercept : bool, default=True
+
+    Attributes
+    ----------
+    basis_ : transformer
+        The fitted basis: ``predict(X)`` is ``basis_.transform(X) @ coef_.T + intercept_``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from basisfit import BasisRegressor
+    >>> from basisfit.basis import PolynomialBasis
+    >>> x = np.arange(1990, 2021).reshape(-1, 1)
+    >>> model = BasisRegressor(PolynomialBasis(2), alpha=0).fit(x, (x[:, 0] - 2000) ** 2)
+    >>> print(model.coef_.round(6))
+    [-4.e+03  1.e+00]
+    """
+
+    def __init__(
+        self,
+        basis: Any = None,
+        *,
+        alpha: float | str = "evidence",
+        penalty: str = "auto",
+        noise_std: float | str = "auto",
+        fit_intercept: bool = True,
+    ) -> None:
+        self.basis = basis
+        self.alpha = alpha
+        self.penalty = penalty
+        self.noise_std = noise_std
+        self.fit_intercept = fit_intercept
+
+    def _settings(self) -> Settings:
+        return check_settings(self.alpha, self.penalty, self.noise_std, self.fit_intercept)
+
+    def _fit(self, data: Data, settings: Settings) -> Model:
+        given = PolynomialBasis(1, name="linear") if self.basis is None else self.basis
+        basis = fit_basis(given, data.sample)
+        model = fit_on_basis(basis, data, settings, is_fixed=is_frozen(given))
+        is_ours = isinstance(given, Basis) or is_frozen(given)
+        self.basis_ = basis if is_ours else basis.transformer_
+        return model
+
+    @property
+    def term_names_(self) -> list[str]:
+        design = self._fitted.layers[0].design
+        return list(design.labels) if isinstance(design, Sum) else [label(self.basis_)]
+
+
+def fit_on_basis(basis: Basis, data: Data, settings: Settings, is_fixed: bool = False) -> Model:
+    """Fit weights to a fitted basis, which gains whatever polynomial tails its penalty needs."""
+    basis._add_tails(settings.penalty, settings.has_intercept)
+    model = fit_model(basis.design_, data, settings)
+    if not is_fixed:
+        model.fences = [
+            Fence.around(selection, data.sample.table) for selection in basis._placed_on()
+        ]
+    return model
