@@ -445,8 +445,8 @@ def _draw(
             ax.fill_between(at, *bands[:, i], color=color, alpha=0.2, linewidth=0)
         if dots is not None:
             own = shown if by is None else shown[by.data[shown] == i]
-            shade = "0.35" if by is None else color
-            ax.scatter(x.place(x.data[own]), dots[own], s=9, color=shade, alpha=0.6, linewidths=0)
+            shade, size = "0.2" if by is None else color, np.clip(1000 / len(shown), 6, 36)
+            ax.scatter(x.place(x.data[own]), dots[own], size, color=shade, alpha=0.6, linewidths=0)
     if by is not None and len(lines) <= MAX_LEGEND:
         _legend(ax, lines, by.levels, by.name)
     x.mark(ax.xaxis)
