@@ -138,6 +138,7 @@ def test_terms_are_centered_and_have_their_bands():
     model = BasisRegressor(basis).fit(X, y)
     panels = plot_terms(model, X, level=0.95)
     assert [ax.get_title() for ax in panels] == ["a", "b"]
+    assert panels[0].get_ylim() == panels[1].get_ylim()
     for j, ax in enumerate(panels):
         x, curve = ax.lines[0].get_data()
         values, std = model.predict_terms(np.column_stack([x, x]), return_std=True)

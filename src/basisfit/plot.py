@@ -157,7 +157,7 @@ def plot_terms(
     output : int, default=0
         Which output to draw.
     ax : matplotlib Axes or array-like of them, default=None
-        One for each term. None makes a new figure.
+        One for each term. None makes a new figure, whose curves share one vertical scale.
 
     Returns
     -------
@@ -186,6 +186,11 @@ def plot_terms(
             band = values + ndtri((1 + level) / 2) * np.outer([-1, 1], std)
         _draw(panel, axes, values, band, "effect")
         panel.set_title(name + " (other columns held)" * (len(columns) > 2), parse_math=False)
+    if ax is None:  # On a scale of its own, a term that is switched off would look like any other.
+        curves = [panel for panel in panels if panel.lines]
+        limits = [limit for panel in curves for limit in panel.get_ylim()]
+        for panel in curves:
+            panel.set_ylim(min(limits), max(limits))
     return panels
 
 
@@ -344,8 +349,8 @@ class _View:
         name = f"x{column}" if table.headers is None else str(table.headers[column])
         if self._has_labels(column):
             levels = find_levels(table, column)
-            codes, steps = level_codes(table, column, levels), np.arange(len(levels))
-            return _Axis(column, name, "category", codes, steps, list(map(_level_name, levels)))
+            codes, names = level_codes(table, column, levels), list(map(_level_name, levels))
+            return _Axis(column, name, "category", codes, np.arange(len(levels)), names)
         data = table.numbers([column], allow_nan=True)[:, 0].astype(float)
         present = data[~np.isnan(data)]
         if not present.size or present.min() == present.max():
