@@ -89,7 +89,7 @@ class Design:
         raise NotImplementedError
 
     def unit_per_site(self, kind: str) -> slice | None:
-        """Return the columns of a kernel, under its own norm, that was put at every distinct row."""
+        """Return the columns of a kernel, under its own norm, that is at every distinct row."""
         return None
 
     def has_units_at(self, points: Array) -> bool:
@@ -99,6 +99,10 @@ class Design:
     def for_solver(self, may_change: bool, has_intercept: bool) -> "Design":
         """Return functions with the same span, in well-conditioned coordinates if allowed."""
         return self
+
+    def as_part(self, may_change: bool, has_intercept: bool) -> "Design":
+        """Return :meth:`for_solver` for columns that may share one penalty with others."""
+        return self.for_solver(may_change, has_intercept)
 
     def conversion(self) -> tuple[Any, Array] | None:
         """Return T and t where these functions are ``φ T + t`` in the user's own φ."""

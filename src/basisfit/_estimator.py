@@ -39,7 +39,14 @@ class Estimator(BaseEstimator):
 
     def _check_columns(self, names: list[str] | None, n_columns: int, X: Any) -> None:
         # scikit-learn has the words for a mismatch, but is slow to find that there is none.
-        if n_columns != self.n_features_in_ or names != self._fitted_names():
+        fitted = self._fitted_names()
+        if n_columns != self.n_features_in_ or names != fitted:
+            # scikit-learn 1.6 does not see the names in newer polars, and would only warn.
+            if names and fitted and type(X).__module__.startswith("polars"):
+                raise ValueError(
+                    "The feature names should match those that were passed during fit. Feature "
+                    f"names must be in the same order as they were in fit: {fitted}; got {names}."
+                )
             example = X.head(0, npartitions=1) if is_dask(X) and names is not None else X
             validate_data(self, example, reset=False, skip_check_array=True)
 

@@ -21,9 +21,10 @@ class Penalty:
     constraints: Array | None = None
     """The penalized weights must be orthogonal to these columns."""
     relative: bool = False
-    """Multiply a diagonal by the variances of the columns, which frees it of their units."""
-    typical: Array | float = 1.0
-    """Stands in for those variances where the columns are a factor of a product."""
+    """Multiply a diagonal by the variances of the columns, which frees it of their units.
+
+    Products and stacks drop this: their parts come in columns of about unit size.
+    """
     prior_variance: float | None = None
     """``k(x, x)`` where the penalty is the norm of a decaying kernel ``k``."""
 
@@ -40,16 +41,13 @@ class Penalty:
         return np.zeros(self.size, dtype=bool) if self.free is None else self.free
 
     def dense(self) -> Array:
-        return np.diag(self.absolute()) if self.matrix.ndim == 1 else self.matrix
-
-    def absolute(self) -> Array:
-        return self.matrix * self.typical
+        return np.diag(self.matrix) if self.matrix.ndim == 1 else self.matrix
 
     @staticmethod
     def stack(parts: list["Penalty"]) -> "Penalty":
         """Return one penalty for several terms side by side."""
         if all(part.matrix.ndim == 1 for part in parts):
-            matrix = np.concatenate([part.absolute() for part in parts])
+            matrix = np.concatenate([part.matrix for part in parts])
         else:
             matrix = block_diag(*(part.dense() for part in parts))
         constraints = block_diag(
@@ -73,12 +71,12 @@ class Penalty:
         constraints = self.constraints
         if constraints is not None:
             constraints = np.pad(constraints, (margin, (0, 0)))
-        return Penalty(matrix, free, constraints, self.relative, 1.0, self.prior_variance)
+        return Penalty(matrix, free, constraints, self.relative, self.prior_variance)
 
     def __mul__(self, other: "Penalty") -> "Penalty":
         """Return the penalty of the row-wise tensor product of two terms."""
         diagonal = self.matrix.ndim == other.matrix.ndim == 1
-        factors = [part.absolute() if diagonal else part.dense() for part in (self, other)]
+        factors = [part.matrix if diagonal else part.dense() for part in (self, other)]
         constraints = []
         if self.constraints is not None:
             constraints.append(np.kron(self.constraints, np.eye(other.size)))

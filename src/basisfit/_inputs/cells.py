@@ -29,6 +29,8 @@ def from_series(series: Any) -> tuple[Kind, Array]:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     elif dtype in (nw.Categorical, nw.Enum):
         return "category", np.fromiter(series.to_list(), dtype=object, count=len(series))
+    elif dtype in (nw.Int128, nw.UInt128):  # NumPy has no such integers.
+        return from_array(np.fromiter(series.to_list(), dtype=object, count=len(series)))
     values = series.to_numpy()
     if values.ndim != 1:
         values = np.fromiter(series.to_list(), dtype=object, count=len(series))
@@ -38,21 +40,24 @@ def from_series(series: Any) -> tuple[Kind, Array]:
 def from_array(values: Array) -> tuple[Kind, Array]:
     """Return the kind of a 1-D array, and its values in NumPy's own dtype for that kind."""
     code = values.dtype.kind
-    if code == "c":
+    types = set(map(type, values)) if code == "O" else {values.dtype.type}
+    if any(issubclass(t, complex | np.complexfloating) for t in types):
         raise ValueError("Complex data not supported: give the real and imaginary parts apart.")
     if code != "O":
         kinds: dict[str, Kind] = {"M": "date", "m": "duration", "U": "text", "S": "text"}
         return kinds.get(code, "text" if code == "T" else "number"), values
-    types = set(map(type, values))
     if any(issubclass(t, str | bytes) for t in types):
         return "text", values
+    if types in ({int}, {bool}):  # As labels, long integers would collide in floats.
+        return "number", np.array(values.tolist())
     present = np.array([not is_missing(value) for value in values], dtype=bool)
     types = set(map(type, values[present]))
-    if types and all(issubclass(t, datetime.date | np.datetime64) for t in types):
+    if types and all(map(_is_date, types)):
         return "date", _filled(present, [_as_date(value) for value in values[present]], "NaT")
     if types and all(issubclass(t, datetime.timedelta | np.timedelta64) for t in types):
         return "duration", _filled(present, [_as_duration(v) for v in values[present]], "NaT")
-    if all(issubclass(t, numbers.Number | np.bool_) for t in types):
+    # NumPy counts its durations among the integers.
+    if np.timedelta64 not in types and all(issubclass(t, numbers.Number | np.bool_) for t in types):
         return "number", _filled(present, values[present].astype(np.float64), np.nan)
     return "text", values
 
@@ -64,7 +69,14 @@ def _filled(present: Array, values: Any, blank: Any) -> Array:
     return out
 
 
+def _is_date(cls: type) -> bool:
+    return issubclass(cls, datetime.date | np.datetime64) or cls.__name__ == "Period"
+
+
 def _as_date(value: Any) -> np.datetime64:
+    value = getattr(value, "start_time", value)  # of a pandas Period
+    if getattr(value, "nanosecond", 0):  # Only where needed: nanoseconds reach back to 1678.
+        return value.to_datetime64()
     if getattr(value, "tzinfo", None) is not None:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     return np.datetime64(value)
@@ -72,7 +84,7 @@ def _as_date(value: Any) -> np.datetime64:
 
 def _as_duration(value: Any) -> np.timedelta64:
     # pandas' Timedelta would lose its nanoseconds as a plain timedelta.
-    return value.to_timedelta64() if hasattr(value, "to_timedelta64") else np.timedelta64(value)
+    return value.to_timedelta64() if getattr(value, "nanoseconds", 0) else np.timedelta64(value)
 
 
 def as_floats(kind: Kind, values: Array) -> Array:

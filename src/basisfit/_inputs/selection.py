@@ -1,16 +1,18 @@
 """The columns that a basis reads, and lengths along them."""
 
 import difflib
-import numbers
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
-from basisfit._arrays import Array
+from basisfit._arrays import Array, to_host
 from basisfit._blocks import map_chunks
 from basisfit._inputs import cells
-from basisfit._inputs.table import Table
+from basisfit._inputs.table import Table, as_array
 
 
 def find_columns(columns: Any, headers: list[Any] | None, n_columns: int) -> tuple[int, ...]:
@@ -18,8 +20,10 @@ def find_columns(columns: Any, headers: list[Any] | None, n_columns: int) -> tup
     if columns is None:
         return tuple(range(n_columns))
     if isinstance(columns, slice):
-        columns = range(n_columns)[columns]
-    wanted = [columns] if isinstance(columns, str | numbers.Integral) else list(columns)
+        with suppress(TypeError):  # A slice of names is refused below.
+            columns = range(n_columns)[columns]
+    is_several = isinstance(columns, Iterable) and not isinstance(columns, str)
+    wanted = list(columns) if is_several else [columns]
     if not wanted:
         raise ValueError("columns is empty: name at least one column, or pass None for all.")
     if len(wanted) == n_columns and all(isinstance(c, bool | np.bool_) for c in wanted):
@@ -55,7 +59,8 @@ class Selection:
     def of(table: Table, columns: Any = None) -> "Selection":
         positions = find_columns(columns, table.headers, table.n_columns)
         if table.all_numbers:
-            return Selection(positions, ("number",) * len(positions))
+            number: cells.Kind = "number"
+            return Selection(positions, (number,) * len(positions))
         return Selection(positions, tuple(table.kind(column) for column in positions))
 
     @property
@@ -106,7 +111,10 @@ class Selection:
 
     def lengths(self, value: Any, name: str) -> Array:
         """Return a scale or a period in float64, durations in seconds, after checking its kind."""
-        array, timed = parameter_array(value, name)
+        array, kinds = parameter_array(value, name)
+        if np.any(kinds == "date"):
+            raise TypeError(f"{name} is a date, but must be a length: give a duration.")
+        timed = kinds == "duration"
         is_time = np.isin(self.kinds, ("date", "duration"))
         if timed.ndim and timed.shape[-1] not in (1, self.width) and self.width > 1:
             return array  # The caller has a better message for a wrong shape.
@@ -119,17 +127,27 @@ class Selection:
             )
         return array
 
+    def positions(self, value: Any, name: str) -> Array:
+        """Return centers in float64, after checking their kind. Numbers serve as seconds."""
+        array, kinds = parameter_array(value, name)
+        for feature, wanted in enumerate(self.kinds):
+            own = kinds[:, feature : feature + 1] if kinds.ndim == 2 else kinds
+            if wrong := set(own[own != "number"].tolist()) - {wanted}:
+                raise TypeError(f"{name} holds {min(wrong)}s where its column of X has {wanted}s.")
+        return array
+
 
 def parameter_array(value: Any, name: str) -> tuple[Array, Array]:
-    """Return a parameter as new floats, and which of them were dates or durations."""
-    array = np.asarray(value)
-    if array.dtype.kind in "biuf":
-        return np.array(array, dtype=np.float64), np.zeros(array.shape, dtype=bool)
-    if isinstance(value, list | tuple):
-        array = np.array(value, dtype=object)  # NumPy would make [duration, 2] two durations.
-    converted = [cells.from_array(cell) for cell in array.reshape(-1, 1)]
-    if any(kind in cells.LABEL_KINDS for kind, _ in converted):
+    """Return a parameter as new floats, and the kind that each of them had."""
+    if nw.dependencies.is_into_dataframe(value):  # As one array, its dates could turn to numbers.
+        table = Table(value, name)
+        floats = np.array(table.numbers(range(table.n_columns)), dtype=np.float64)
+        return floats, np.broadcast_to(Selection.of(table).kinds, floats.shape)
+    array = to_host(as_array(value, name))
+    if array.dtype.kind in "biuf" or not array.size:
+        return np.array(array, dtype=np.float64), np.broadcast_to("number", array.shape)
+    kinds, converted = zip(*map(cells.from_array, array.reshape(-1, 1)), strict=True)
+    if any(kind in cells.LABEL_KINDS for kind in kinds):
         raise ValueError(f"{name} must hold numbers, dates or durations; got {value!r}.")
-    floats = np.concatenate([cells.as_floats(*cell) for cell in converted])
-    timed = np.array([kind != "number" for kind, _ in converted])
-    return floats.reshape(array.shape), timed.reshape(array.shape)
+    floats = np.concatenate(list(map(cells.as_floats, kinds, converted)))
+    return floats.reshape(array.shape), np.reshape(kinds, array.shape)

@@ -25,9 +25,12 @@ class Table:
                 f"{name} is a sparse matrix of shape {X.shape}, but dense data is required: "
                 f"pass {name}.toarray(), or set sparse_output=False on the encoder that made it."
             )
+        if nw.dependencies.is_polars_lazyframe(X):
+            raise TypeError(f"{name} is a lazy frame: pass {name}.collect().")
         self.name = name
         self.headers: list[Any] | None = None
         self._frame: Any = None
+        self._array: Array  # None for a frame that is not all plain numbers
         self._columns: dict[int, tuple[Kind, Array]] = {}
         if not isinstance(X, np.ndarray | list) and nw.dependencies.is_into_dataframe(X):
             self._frame = nw.from_native(X, eager_only=True)
@@ -78,16 +81,14 @@ class Table:
 
     def values(self, column: int) -> Array:
         """Return one column as a NumPy array, whatever it holds."""
-        if self.all_numbers:
+        if self.all_numbers and self._frame is None:  # A frame's matrix has lost their dtypes.
             return to_host(self._take(self._array[:, column]))
         return self._take(self._whole(column)[1])
 
     def numbers(self, columns: Sequence[int], allow_nan: bool = False) -> Array:
         """Return columns as finite floats: float32 if the data are, and otherwise float64."""
         if self.all_numbers:
-            X = cast(self._take(self._pick(columns)), self.single)
-            if len(columns) not in (1, self.n_columns) or tuple(columns) != tuple(sorted(columns)):
-                X = namespace(X).take(X, like(np.array(columns), X), axis=1)
+            X = cast(self._pick(columns), self.single)
         else:
             X = np.empty((len(self), len(columns)), order="F")
             for position, column in enumerate(columns):
@@ -103,7 +104,7 @@ class Table:
         ``nudge`` is the position of one of them, and an amount to add to it.
         """
         if self._frame is None:
-            X = to_host(self._take(self._array))[:, list(columns)]
+            X = to_host(self._pick(columns)).copy()  # A transformer may work in place.
             if nudge is not None:
                 X = X.astype(np.float64 if self.all_numbers else object)
                 X[:, nudge[0]] += nudge[1]
@@ -114,8 +115,13 @@ class Table:
         return frame.to_native()
 
     def _pick(self, columns: Sequence[int]) -> Array:
-        """Narrow the array to a single column where that is all that is wanted."""
-        return self._array[:, columns[0] : columns[0] + 1] if len(columns) == 1 else self._array
+        """Return these rows of some columns of the array, without copying its other columns."""
+        a, first, index = self._array, columns[0], self._index()
+        if tuple(columns) == tuple(range(first, first + len(columns))):
+            return self._take(a[:, first : first + len(columns)])
+        if isinstance(a, np.ndarray):
+            return a[index if isinstance(index, slice) else index[:, None], list(columns)]
+        return namespace(a).take(self._take(a), like(np.array(columns), a), axis=1)
 
     def _index(self) -> slice | Array:
         rows = self._rows
@@ -172,8 +178,14 @@ def is_dask(X: Any) -> bool:
 
 def as_array(X: Any, name: str) -> Array:
     """Return X as a NumPy array, or as it is if array API dispatch keeps it on its device."""
+    if isinstance(X, list | tuple) and X and isinstance(X[0], np.ma.MaskedArray):
+        X = np.ma.stack(X)
     if isinstance(X, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "biuf" else None, X.data)
+        code = X.dtype.kind
+        blank: Any = (
+            np.array("NaT", X.dtype) if code in "mM" else np.nan if code in "biuf" else None
+        )
+        return np.where(np.ma.getmaskarray(X), blank, X.data)
     if not isinstance(X, np.ndarray | np.generic) and array_api_compat.is_array_api_obj(X):
         if is_dask(X):
             return np.asarray(X)
@@ -182,12 +194,17 @@ def as_array(X: Any, name: str) -> Array:
         array = np.asarray(X)
     except ValueError as error:
         raise ValueError(f"The rows of {name} must have one length: {error}") from None
-    # NumPy turns the numbers of a list into text as soon as it meets one string.
-    is_list_with_text = array.dtype.kind in "US" and not isinstance(X, np.ndarray)
-    return np.array(X, dtype=object) if is_list_with_text else array
+    # NumPy turns the numbers of a list into text or durations as soon as it meets one of those.
+    is_coerced = array.dtype.kind in "USm" and isinstance(X, list | tuple)
+    return np.array(_unpacked(X), dtype=object) if is_coerced else array
 
 
-def _numeric_matrix(frame: Any) -> Array | None:
+def _unpacked(X: Any) -> Any:
+    """Return nested lists of scalars, as an array of nanoseconds would be cast to integers."""
+    return [_unpacked(item) for item in X] if isinstance(X, list | tuple | np.ndarray) else X
+
+
+def _numeric_matrix(frame: Any) -> Array:
     """Return a frame of plain numbers as one matrix, and None for any other."""
     native = frame.to_native()
     if frame.implementation.is_pandas():
@@ -198,7 +215,8 @@ def _numeric_matrix(frame: Any) -> Array | None:
         matrix = native.to_numpy()
         return native.to_numpy(np.float64) if matrix.dtype == object else matrix
     if frame.implementation.is_polars():
-        plain = all(d.is_float() or d.is_integer() for d in set(native.dtypes))
+        dtypes = set(native.dtypes)
+        plain = all(d.is_float() or (d.is_integer() and "128" not in str(d)) for d in dtypes)
         return native.to_numpy() if plain else None
     return None
 

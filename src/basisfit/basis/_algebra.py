@@ -1,7 +1,7 @@
 """``a + b`` and ``a * b``."""
 
 from collections import Counter
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
@@ -36,6 +36,12 @@ def label(basis: Any) -> str:
     """Return a part's name, or failing that its class's, as ``make_pipeline`` would."""
     basis = basis.estimator if isinstance(basis, FrozenEstimator) else basis
     return (isinstance(basis, Basis) and basis.name) or type(basis).__name__.lower()
+
+
+def _renamed(part: Any, name: str) -> Any:
+    if is_frozen(part):
+        return FrozenEstimator(_renamed(part.estimator, name))
+    return copy(part).set_params(name=name) if isinstance(part, Basis) else Term(part, name=name)
 
 
 class _Composite(Basis):
@@ -79,27 +85,30 @@ class _Composite(Basis):
 
     def set_params(self, **params: Any) -> Self:
         self.parts = params.pop("parts", self.parts)
-        if (named := self.named_parts).keys() & params.keys():
-            for name in named.keys() & params.keys():
-                # The new part answers to the old one's name, so that the other keys still hold.
-                part = clone(params.pop(name))
-                named[name] = (part if isinstance(part, Basis) else Term(part)).set_params(
-                    name=name
-                )
-            for name, part in named.items():
-                if label(part) != name and isinstance(part, Basis):
-                    named[name] = clone(part).set_params(name=name)
+        named = self.named_parts
+        if replaced := named.keys() & params.keys():
+            for name in replaced:
+                keys = [key for key in params if key.startswith(f"{name}__")]
+                nested = {key.removeprefix(f"{name}__"): params.pop(key) for key in keys}
+                named[name] = clone(params.pop(name))
+                named[name].set_params(**nested)  # Not every FrozenEstimator returns itself.
             self.parts = list(named.values())
+            # A new part answers to the old one's name, and no other part is renumbered.
+            if list(self.named_parts) != list(named):
+                self.parts = [p if label(p) == n else _renamed(p, n) for n, p in named.items()]
         return super().set_params(**params)
 
     def build(self, selection: Selection, batch: Batch) -> Design:
         named = self.named_parts
         if not named:
             raise ValueError(f"parts must be a list of bases; got {self.parts!r}.")
+        if len(named) < len(self.parts):
+            raise ValueError(f"The parts need distinct names, but share some of {list(named)}.")
         for name in named:
             if not isinstance(name, str) or "__" in name or name in ("parts", "name"):
                 raise ValueError(
-                    f"A part's name must be text without '__', and not 'parts' or 'name'; got {name!r}."
+                    "A part's name must be text without '__', and not 'parts' or 'name'; "
+                    f"got {name!r}."
                 )
         self._fitted_parts = [fit_basis(part, batch) for part in named.values()]
         return self._join()

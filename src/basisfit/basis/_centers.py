@@ -4,6 +4,7 @@ import math
 from functools import cached_property
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.cluster.vq import vq
 
@@ -36,7 +37,14 @@ class Placement:
     @cached_property
     def spread(self) -> Array:
         """The length that makes each feature's distances comparable."""
-        return location_and_spread(*self.sample)[1]
+        spread, size = location_and_spread(*self.sample)[1], len(self.sample[0])
+        if size < len(self.sites) and np.isinf(spread).any():
+            # A rare flag may be constant in the sample. It counts as if it had been drawn once.
+            low, high = extent(self.selection, self.batch.table)
+            spread = np.where(
+                np.isinf(spread) & varies(low, high), (high - low) / size**0.5, spread
+            )
+        return spread
 
     def typical_rows(self) -> Array:
         """Return a few rows. If nothing has been chosen from the data yet, check all of them."""
@@ -51,10 +59,19 @@ class Placement:
         by_rows = max(30, round(6 * math.sqrt(len(self.sites))))
         return min(by_rows, 30 * max(int(np.isfinite(self.spread).sum()), 1) ** 2, 1000)
 
+    def stated(self, centers: Any) -> Array:
+        """Return the user's centers as floats. A frame's columns are matched to X's by name."""
+        names = self.batch.table.names
+        if names is not None and nw.dependencies.is_into_dataframe(centers):
+            frame, wanted = nw.from_native(centers, eager_only=True), self.selection.names(names)
+            if set(wanted) <= set(frame.columns):
+                centers = frame.select(wanted).to_native()
+        return self.selection.positions(centers, "centers")
+
     def centers(self, centers: Any, n_centers: Any) -> Array:
         check_number("n_centers", n_centers, 1, whole=True, words=["auto"])
         if not isinstance(centers, str):
-            return given_centers(centers, self.selection.width)
+            return given_centers(self.stated(centers), self.selection.width)
         check_choice(
             "centers", centers, STRATEGIES, ", or an array of shape (n_centers, n_features)"
         )

@@ -74,7 +74,7 @@ class Distances:
         return Distances(centers, self.roots)
 
     def points(self, rows: Array) -> Array:
-        return rows[:, len(self.matrix) :]
+        return rows[:, len(self.matrix) : len(self.matrix) + len(self.origin)]
 
     def squared(self, rows: Array, is_sharp: bool) -> Array:
         s = rows[:, : len(self.matrix)] @ like(self.matrix, rows)
@@ -133,13 +133,13 @@ class Projections:
         return cast(xp.concat([X.T, xp.ones_like(X.T[:1, :])], axis=0), single).T
 
     def points(self, rows: Array) -> Array:
-        return rows[:, :-1]
+        return rows[:, : len(self.origin)]
 
     def moved_to(self, centers: Array) -> "Projections":
         return Projections(np.ones_like(centers), centers, self.roots)
 
     def _signed(self, rows: Array) -> Array:
-        t = rows @ like(self.matrix, rows)
+        t = rows[:, : len(self.matrix)] @ like(self.matrix, rows)
         t *= float(self.roots[0, 0]) if len(self.roots) == 1 else like(self.roots.T, t)
         return t
 

@@ -98,9 +98,7 @@ class Sum(Joined):
         return Penalty.stack([part.penalty(kind) for part in self.parts])
 
     def for_solver(self, may_change: bool, has_intercept: bool) -> Design:
-        return replace(
-            self, parts=[part.for_solver(may_change, has_intercept) for part in self.parts]
-        )
+        return replace(self, parts=[part.as_part(may_change, has_intercept) for part in self.parts])
 
     def conversion(self) -> tuple[Any, Array] | None:
         if (found := self._conversions()) is None:
@@ -144,7 +142,7 @@ class Product(Joined):
 
     def for_solver(self, may_change: bool, has_intercept: bool) -> Design:
         # The intercept cannot stand in for a factor's constant.
-        return replace(self, parts=[part.for_solver(may_change, False) for part in self.parts])
+        return replace(self, parts=[part.as_part(may_change, False) for part in self.parts])
 
     def conversion(self) -> tuple[Any, Array] | None:
         if (found := self._conversions()) is None:

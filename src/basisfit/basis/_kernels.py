@@ -31,6 +31,8 @@ class Kernel:
     """Its functions take ``nearest``, a row's least s, and then return a multiple of the row."""
     has_scale: bool = True
     """Whether a common factor on the scales changes the model."""
+    has_jump: bool = False
+    """Any rounding of s may change the value by 1."""
 
     @property
     def grows(self) -> bool:
@@ -45,7 +47,7 @@ def _radius(s: Array, factor: float = 1.0) -> Array:
 
 
 def _envelope(r: Array, factor: float, nearest: Array | None) -> Array:
-    """Return ``exp(−r)`` in a new array, or with ``nearest`` a multiple that has a 1 in each row."""
+    """Return ``exp(−r)`` in a new array, or with ``nearest`` a multiple with a 1 in each row."""
     return decay(r - (0.0 if nearest is None else factor * abs(nearest) ** 0.5), 1.0)
 
 
@@ -195,7 +197,7 @@ KERNELS = {
         max_dim=0,
         is_sharp=True,
     ),
-    "uniform": Kernel(_uniform, lambda s: 0 * s, 2, max_dim=0),
+    "uniform": Kernel(_uniform, lambda s: 0 * s, 2, max_dim=0, has_jump=True),
 }
 
 

@@ -28,7 +28,7 @@ RECURRENCES = {
 
 @dataclass
 class Monomials(Design):
-    """Each column is a product of rows of a small table: 1, then ``Pₖ(uⱼ)`` by degree and feature."""
+    """A column is a product of rows of a small table: 1, then ``Pₖ(uⱼ)`` by degree and feature."""
 
     degree: int
     interactions: bool
@@ -69,7 +69,7 @@ class Monomials(Design):
 
     @cached_property
     def factors(self) -> Array:
-        """The table's rows that make up each column, (n_factors, n_basis), in scikit-learn's order."""
+        """The table's rows in each column, (n_factors, n_basis), in scikit-learn's order."""
         d = len(self.low)
         if not self.interactions or d == 1 or self.degree < 2:
             factors = 1 + np.arange(self.count)[None]
@@ -171,11 +171,13 @@ class Monomials(Design):
         return Penalty(np.maximum(totals, 1.0) ** 2, free=totals == 0, relative=True)
 
     def for_solver(self, may_change: bool, has_intercept: bool) -> Design:
-        if self.family != "power" or self.degree == 0:
-            return self
-        if self.degree == 1 and not self.include_bias and (has_intercept or not may_change):
-            return Identity(self.selection)
-        if not may_change:
+        is_line = self.family == "power" and self.degree == 1 and not self.include_bias
+        if is_line and (has_intercept or not may_change):
+            return Identity(self.selection)  # The solver centers and scales these itself.
+        return self.as_part(may_change, has_intercept)
+
+    def as_part(self, may_change: bool, has_intercept: bool) -> Design:
+        if self.family != "power" or self.degree == 0 or not may_change:
             return self
         through_zero = not (has_intercept or self.include_bias)
         twin = replace(self, family="legendre", stands_for_powers=True)

@@ -76,7 +76,7 @@ class ProjectionBasis(UnitBasis):
 
     @property
     def directions_(self) -> Array:
-        """Each unit's α, (n_centers, n_features). ``centers_`` and ``scale_`` are single columns."""
+        """Each unit's α, (n_centers, n_features). ``centers_`` and ``scale_`` are columns."""
         return self._fitted.distances.directions.copy()
 
     def _distances(self, placement: Placement, width: float) -> Projections:
@@ -111,7 +111,7 @@ class ProjectionBasis(UnitBasis):
             lengths = np.linalg.norm(directions, axis=1, keepdims=True)
             return directions / np.where(lengths > 0, lengths, 1.0) / placement.spread
         directions = np.atleast_2d(parameter_array(self.directions, "directions")[0])
-        if directions.shape[1:] != (d,) or not np.isfinite(directions).all():
+        if directions.shape[1:] != (d,) or not directions.size or not np.isfinite(directions).all():
             raise ValueError(
                 f"directions must be finite and have shape (n_directions, {d}); "
                 f"got shape {directions.shape}."

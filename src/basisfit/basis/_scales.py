@@ -1,5 +1,6 @@
 """How wide units are."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -92,11 +93,9 @@ def _given_roots(covariance: Any, centers: Array) -> Array:
             f"got shape {array.shape}."
         )
     array = array.reshape(-1, d, d)
-    variances = np.abs(np.diagonal(array, axis1=1, axis2=2))
-    units = np.sqrt(variances[:, :, None] * variances[:, None, :])
-    if np.isfinite(array).all() and np.all(np.abs(array - array.mT) <= 1e-10 * units):
-        try:
-            return _inverse_root(array)
-        except np.linalg.LinAlgError:
-            pass
+    if np.isfinite(array).all():
+        stds = np.sqrt(np.abs(np.diagonal(array, axis1=1, axis2=2)))
+        if np.all(np.abs(array - array.mT) <= 1e-10 * stds[:, :, None] * stds[:, None, :]):
+            with suppress(np.linalg.LinAlgError):
+                return _inverse_root(array)
     raise ValueError("covariance must be symmetric and positive definite: all eigenvalues > 0.")

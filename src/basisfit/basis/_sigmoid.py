@@ -10,7 +10,7 @@ from basisfit._design import Design, with_ones
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.parameters import check_choice, check_size, is_auto
 from basisfit._inputs.rows import extent, quantiles
-from basisfit._inputs.selection import Selection, parameter_array
+from basisfit._inputs.selection import Selection
 from basisfit._penalty import Penalty
 from basisfit.basis._centers import MAX_CENTERS, Placement, given_centers
 from basisfit.basis._radial import CenteredBasis
@@ -158,7 +158,7 @@ class SigmoidBasis(CenteredBasis):
     def _centers(self, placement: Placement, low: Array, high: Array) -> Array:
         d = len(low)
         if not isinstance(self.centers, str):
-            array = parameter_array(self.centers, "centers")[0]
+            array = placement.stated(self.centers)
             return given_centers(np.tile(array[:, None], d) if array.ndim == 1 else array, d)
         check_choice("centers", self.centers, ("quantile", "grid"), ", or an array")
         count = 10 if is_auto(self.n_centers) else int(self.n_centers)

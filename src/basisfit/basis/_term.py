@@ -1,6 +1,6 @@
 """Any scikit-learn transformer as a basis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.selection import Selection
 from basisfit._inputs.table import Table
-from basisfit._penalty import Penalty
 from basisfit.basis._base import Basis
 
 
@@ -29,20 +28,23 @@ class _Rows:
 @dataclass
 class Transformed(Design):
     transformer: Any
-    typical: Array
-    """The mean square of each column of Φ."""
+    sizes: Array
+    """The root mean square of each column of Φ, or 1 where that is 0."""
     steps: Array
     """For differences along each feature; 0 where it is not a number."""
+    is_scaled: bool = False
+    """Whether the columns are divided by their sizes."""
 
     @property
     def n_basis(self) -> int:
-        return len(self.typical)
+        return len(self.sizes)
 
     def apply(self, table: Table, nudge: tuple[int, float] | None = None) -> Array:
         block = self.transformer.transform(table.native(self.selection.columns, nudge))
         block = block.toarray() if scipy.sparse.issparse(block) else block
         output = Table(block, f"the output of {type(self.transformer).__name__}")
-        return output.numbers(range(output.n_columns)).astype(np.float64, copy=False)
+        block = output.numbers(range(output.n_columns)).astype(np.float64, copy=False)
+        return block / self.sizes if self.is_scaled else block
 
     def encode(self, table: Table, single: bool) -> _Rows:
         return _Rows(like(self.apply(table), table.template(single)), table)
@@ -52,7 +54,8 @@ class Transformed(Design):
 
     def slopes(self, rows: _Rows, weights: Array) -> Array:
         slopes = np.zeros((len(rows.table), len(self.steps)))
-        for feature in np.flatnonzero(self.steps):
+        slopes[:, np.isin(self.selection.kinds, ("date", "duration"))] = np.nan
+        for feature in np.flatnonzero(self.steps).tolist():
             step = self.steps[feature]
             rise = self.apply(rows.table, (feature, step)) - self.apply(
                 rows.table, (feature, -step)
@@ -60,11 +63,13 @@ class Transformed(Design):
             slopes[:, feature] = np.vecdot(rise, weights) / (2 * step)
         return slopes
 
-    def penalty(self, kind: str) -> Penalty:
-        penalty = super().penalty(kind)
-        if penalty.relative:
-            penalty.typical = np.where(self.typical > 0, self.typical, 1.0)
-        return penalty
+    def as_part(self, may_change: bool, has_intercept: bool) -> Design:
+        return replace(self, is_scaled=may_change)
+
+    def conversion(self) -> tuple[Any, Array] | None:
+        if not self.is_scaled:
+            return None
+        return scipy.sparse.diags_array(1 / self.sizes, format="csr"), np.zeros(self.n_basis)
 
     def names(self, inputs: list[str]) -> list[str]:
         try:
@@ -80,7 +85,8 @@ class Term(Basis):
     ----------
     transformer : transformer
         It is cloned. It sees its columns as they were given, and is asked for some rows at a
-        time, so it must treat each row by itself. Gradients are central differences.
+        time, so it must treat each row by itself. Gradients are central differences,
+        and NaN along dates and durations, which cannot be moved by a small step.
     columns, name
         As in :class:`RadialBasis`.
 
@@ -118,7 +124,8 @@ class Term(Basis):
             # A power of two is added to x without rounding.
             steps[position] = 2 ** np.round(np.log2(EPS ** (1 / 3) * (span or 1.0) / 4))
         design = Transformed(selection, transformer, np.empty(0), steps)
-        design.typical = np.mean(design.apply(few) ** 2, axis=0)
+        sizes = np.sqrt(np.mean(design.apply(few) ** 2, axis=0))
+        design.sizes = np.where(sizes > 0, sizes, 1.0)
         return design
 
     def _uses_y(self) -> bool:

@@ -53,7 +53,9 @@ class Units(Design):
 
     @property
     def rounding(self) -> float:
-        return np.inf if self.profile.grows or self.tail else self.distances.rounding
+        # Normalized units, far from their centers, hang on small differences of large distances.
+        is_delicate = self.normalize or self.profile.grows or self.profile.has_jump or self.tail
+        return np.inf if is_delicate else self.distances.rounding
 
     def names(self, inputs: list[str]) -> list[str]:
         stem = self.shape if isinstance(self.shape, str) else "unit"
@@ -61,7 +63,14 @@ class Units(Design):
         return ["1"] * self.include_bias + units + (self.tail.names(inputs) if self.tail else [])
 
     def lift(self, X: Array, single: bool) -> Array:
-        return self.distances.lift(X if self.profile.grows else self._drawn_in(X, single), single)
+        rows = self.distances.lift(X if self.profile.grows else self._drawn_in(X, single), single)
+        if self.tail is None:
+            return rows
+        return namespace(X).concat([rows.T, cast(X, single).T], axis=0).T
+
+    def _tail_rows(self, rows: Array) -> Array:
+        """Return x as it was given: the tail, unlike the units, tells far from farther."""
+        return rows[:, -self.selection.width :]
 
     def _drawn_in(self, X: Array, single: bool) -> Array:
         """Move rows that are absurdly far away nearer, along their line to the centers.
@@ -70,8 +79,7 @@ class Units(Design):
         normalized units. From where they are put, the units look the same.
         """
         xp, distances = namespace(X), self.distances
-        near = (1e2 if single else 1e8) * distances.rounding**0.5
-        limit = near if self.normalize else 1e15 if single else 1e100
+        limit = 1e8 * distances.rounding**0.5 if self.normalize else 1e10 if single else 1e50
         size = float(distances.sizes.max())
         if max(float(xp.max(X)), -float(xp.min(X))) * size < limit / 2:
             return X
@@ -104,14 +112,14 @@ class Units(Design):
     def block(self, rows: Array) -> Array:
         block = self._values(rows)
         if self.tail:
-            tail = self.tail.block(self.distances.points(rows))
+            tail = self.tail.block(self._tail_rows(rows))
             block = namespace(block).concat([block, tail], axis=1)
         return with_ones(block) if self.include_bias else block
 
     def dot(self, rows: Array, coef: Array) -> Array:
         total = self._values(rows) @ coef[self.units, :]
         if self.tail:
-            total += self.tail.dot(self.distances.points(rows), coef[self.units.stop :, :])
+            total += self.tail.dot(self._tail_rows(rows), coef[self.units.stop :, :])
         return total + coef[0, :] if self.include_bias else total
 
     def slopes(self, rows: Array, weights: Array) -> Array:
@@ -129,8 +137,7 @@ class Units(Design):
         else:
             slopes = self.distances.slopes(rows, kernel.slope(s) * own)
         if self.tail:
-            points = self.distances.points(rows)
-            slopes += self.tail.slopes(points, weights[..., self.units.stop :])
+            slopes += self.tail.slopes(self._tail_rows(rows), weights[..., self.units.stop :])
         return slopes
 
     def _gaps(self, rows: Array) -> Array:
