@@ -1,0 +1,1 @@
+"""From (X, y) to a basis: evidence, greedy selection and gradient training."""

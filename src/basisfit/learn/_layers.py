@@ -1,0 +1,250 @@
+"""A model of several layers, weighted by their errors on held-out rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from basisfit._arrays import Array
+from basisfit._design import Design, Identity
+from basisfit._inputs.data import Data
+from basisfit.basis import Basis
+from basisfit.basis._warp import Embedding, Warp, Warped, warped_selection
+from basisfit.learn._calibration import calibrate, layer_values
+from basisfit.learn._dense import exact_design, global_design, learn_global, trained_design
+from basisfit.learn._local import interpolating_layer, learn_locality
+from basisfit.learn._metric import Component, Process
+from basisfit.learn._study import Study
+from basisfit.linear._base import fit_model
+from basisfit.linear._kriging import KrigingLayer
+from basisfit.linear._layer import Layer, SummaryLayer
+from basisfit.linear._model import Model
+from basisfit.linear._posterior import Settings
+
+LAYERS = ("global", "trained", "local")
+MAX_EXACT_SITES = 4000
+N_CENTERS = 2000
+MIN_TRAINED_SITES = 2000
+MAX_HELD_OUT = 1500
+# A learned basis need not be reproduced to the last digits, so a Gram serves almost always.
+MAX_CONDITION = 1e14
+
+
+@dataclass
+class Wishes:
+    """What the user has stated about a layered model."""
+
+    layers: tuple[str, ...] | None
+    kernel: str | None
+    scale_factor: float
+    may_store_rows: bool = True
+
+    def wants(self, layer: str, by_default: bool) -> bool:
+        return by_default if self.layers is None else layer in self.layers
+
+
+@dataclass
+class Learned:
+    """What there is to say about a model's layers, and about the first one's units."""
+
+    names: list[str]
+    centers: Array
+    scale: Array
+    relevance: Array = None
+    """Each feature's spread over its scale, where that was learned."""
+    basis: Basis | None = None
+    """The first layer, where it is one that a user could have stated."""
+
+    @staticmethod
+    def of(names: list[str], design: Warped, study: Study, scale_factor: float) -> "Learned":
+        sizes = design.warps[0].feature_sizes(study.rows.X[:2000])
+        with np.errstate(divide="ignore"):
+            scale = scale_factor * design.warps[0].embedding.spread / sizes
+        return Learned(names, design.sites, scale[None], sizes)
+
+
+@dataclass
+class _Candidate:
+    """A dense layer as it is without the held-out rows, and what it says of them."""
+
+    name: str
+    layer: Layer
+    means: Array
+    variances: Array
+
+
+def fit_layers(study: Study, data: Data, wishes: Wishes) -> tuple[Model, Learned]:
+    if study.settings.is_least_squares:
+        return _interpolant(study, data, wishes)
+    return _Stack(study, data, wishes).fit()
+
+
+class _Stack:
+    def __init__(self, study: Study, data: Data, wishes: Wishes) -> None:
+        self.study, self.data, self.wishes = study, data, wishes
+        self.selection, n = study.sites.selection, len(study.sites)
+        self.settings = replace(study.settings, max_condition=MAX_CONDITION)
+        # With a unit at every site, leaving each out is free, and a second scale is the local layer.
+        self.is_exact = n <= MAX_EXACT_SITES and wishes.wants("global", True)
+        self.is_exact &= data.is_whole and (wishes.may_store_rows or n <= N_CENTERS)
+        n_held = min(max(int(0.15 * n), min(n - 1, 1)), MAX_HELD_OUT)
+        self.held, self.train = study.rows[: max(n_held, 1)], study.rows[n_held:]
+        self.train_rows, self.held_rows = study.split(self.held[:n_held])
+
+    def fit(self) -> tuple[Model, Learned]:
+        study, wishes, candidates, process = self.study, self.wishes, [], None
+        has_local = wishes.wants("local", True) and wishes.may_store_rows
+        if wishes.wants("global", True):
+            two_scales = self.is_exact and has_local
+            process, has_signal = learn_global(study, study.rows, wishes.kernel, two_scales)
+            candidates.append(
+                self._exact(process, has_signal) if self.is_exact else self._global(process)
+            )
+        guide = process.components[0] if process else None
+        if wishes.wants("trained", len(study.sites) >= MIN_TRAINED_SITES):
+            design = trained_design(
+                study, self.selection, self.train, self.held, guide, wishes.kernel
+            )
+            candidates.append(
+                self._candidate("trained", design, replace(self.settings, penalty="identity"))
+            )
+        if not candidates:
+            candidates.append(self._candidate("linear", self._linear_design(), self.settings))
+
+        shares = self._shares(candidates)
+        kept = [(c, share) for c, share in zip(candidates, shares, strict=True) if share > 0]
+        layers = [self._completed(c.layer) for c, _ in kept]
+        names, shares = [c.name for c, _ in kept], [share for _, share in kept]
+        means = sum(share * c.means for c, share in kept)
+        variances = sum(share * np.sqrt(c.variances) for c, share in kept) ** 2
+        first = layers[0].design
+        assert isinstance(first, Warped)
+
+        if has_local and not self.is_exact and len(self.train) > 2:
+            guide = guide or Component(first.warps[0].embedding, "matern12", 0.0)
+            std, train = study.y_units[1], self.train
+            before = sum(share * layer_values(c.layer, train.X) for c, share in kept)
+            residuals, errors = (
+                study.means[train.sites] - before,
+                study.means[self.held.sites] - means,
+            )
+            locality, share, correction, pays = learn_locality(
+                study, train, self.held, residuals / std, errors / std, guide, wishes.kernel
+            )
+            if wishes.wants("local", pays):
+                rows = study.rows
+                after = sum(
+                    s * layer_values(layer, rows.X) for layer, s in zip(layers, shares, strict=True)
+                )
+                layers.append(
+                    locality.layer(
+                        study, self.selection, rows.X, rows.weights, study.means[rows.sites] - after
+                    )
+                )
+                names, shares = [*names, "local"], [*shares, share]
+                means = means + share * correction * np.where(np.isfinite(std), std, 0.0)
+
+        model = assemble(layers, shares, self.data)
+        if len(layers) == 1 and isinstance(layers[0], KrigingLayer):
+            errors, variances = layers[0].loo_residuals()
+            n, d = len(study.sites), min(self.selection.width, 20)
+            optimism = 1 + min((2 * d + 4) / n, 1.0)  # The scales were fitted to these same rows.
+            model.calibration = calibrate(
+                study, model, np.arange(n), study.means - errors, variances, optimism
+            )
+        else:
+            model.calibration = calibrate(study, model, self.held.sites, means, variances)
+        return model, Learned.of(names, first, study, wishes.scale_factor)
+
+    def _exact(self, process: Process, has_signal: bool) -> _Candidate:
+        study, settings, wishes = self.study, self.settings, self.wishes
+        design = exact_design(process, self.selection, study.sites.points(), wishes.scale_factor)
+        is_known = has_signal and study.means.shape[1] == 1 and wishes.scale_factor == 1
+        if settings.alpha == "evidence" and is_known:
+            settings = replace(settings, alpha=process.alpha * study.mean_weight)
+        layer = KrigingLayer.fit(design, settings, slice(0, design.n_basis), study.sites)
+        (errors, variances), sites = layer.loo_residuals(), self.held.sites
+        name = "global" if len(design.parts) == 1 else "global+local"
+        return _Candidate(name, layer, (study.means - errors)[sites], variances[sites])
+
+    def _global(self, process: Process) -> _Candidate:
+        # The held-out sites come first among the rows, and must not be centers.
+        process.rows = self.train
+        design = global_design(
+            process, self.selection, N_CENTERS, self.wishes.scale_factor, self.study.rng
+        )
+        return self._candidate("global", design, self.settings)
+
+    def _linear_design(self) -> Design:
+        rows, d = self.study.rows, self.selection.width
+        warp = Warp(Embedding.fit(rows.X, rows.weights, 0), np.ones(d))
+        return Warped(self.selection, [Identity(warped_selection(d))], [warp], [1.0], rows.X[:0])
+
+    def _candidate(self, name: str, design: Design, settings: Settings) -> _Candidate:
+        layer, X = SummaryLayer.fit(design, Data(self.train_rows), settings), self.held.X
+        return _Candidate(
+            name, layer, layer_values(layer, X), layer_values(layer, X, variance=True)
+        )
+
+    def _shares(self, candidates: list[_Candidate]) -> list[float]:
+        """Return the mix of the candidates with the least held-out error."""
+        if len(candidates) == 1:
+            return [1.0]
+        scaling = np.sqrt(self.held.weights)[:, None] / self.study.y_units[1]
+        a, b = ((self.study.means[self.held.sites] - c.means) * scaling for c in candidates)
+        share = float(np.clip(np.vdot(a, a - b) / (np.sum((a - b) ** 2) + 1e-300), 0, 0.95))
+        if share < 0.05:
+            share = 0.0 if self.wishes.layers is None else 0.05
+        return [1 - share, share]
+
+    def _completed(self, layer: Layer) -> Layer:
+        """Return a layer with the held-out rows added, and those that the sample left out."""
+        if not isinstance(layer, SummaryLayer):
+            return layer
+        if not self.data.is_whole:
+            return SummaryLayer.fit(layer.design, self.data, layer.settings)
+        if not len(self.held_rows):
+            return layer
+        # A few more rows do not change alpha, and a given one is ten times quicker to solve for.
+        settled = replace(layer, settings=replace(layer.settings, alpha=layer.estimate.alpha))
+        return settled.extended(Data(self.held_rows))
+
+
+def assemble(layers: list[Layer], shares: list[float], data: Data) -> Model:
+    first = layers[0]
+    tally = first.sites if isinstance(first, KrigingLayer) else first.summary
+    return Model(layers, shares, data.sample.y_shape, tally.count, tally.weight / tally.count)
+
+
+def _interpolant(study: Study, data: Data, wishes: Wishes) -> tuple[Model, Learned]:
+    """Return a global layer that comes close to all sites, and a local one that meets them."""
+    sites, selection = study.sites, study.sites.selection
+    process = learn_global(study, study.rows, wishes.kernel, two_scales=False)[0]
+    if len(sites) <= MAX_EXACT_SITES:
+        design = exact_design(process, selection, sites.points(), wishes.scale_factor)
+        model = fit_model(design, data, study.settings)
+    else:
+        design = global_design(process, selection, N_CENTERS // 2, wishes.scale_factor, study.rng)
+        model = approximate(design, data, study.settings)
+    names = ["global", "local"][
+        : len(meet_sites(model, study, len(sites) > MAX_EXACT_SITES).layers)
+    ]
+    return model, Learned.of(names, design, study, wishes.scale_factor)
+
+
+def approximate(design: Design, data: Data, settings: Settings) -> Model:
+    """Return a dense layer for a local one to finish, which then answers for the error bars."""
+    layer = SummaryLayer.fit(
+        design, data, replace(settings, alpha="evidence", noise=None, max_condition=np.inf)
+    )
+    layer.estimate.noise[:] = 0.0
+    return assemble([layer], [1.0], data)
+
+
+def meet_sites(model: Model, study: Study, always: bool) -> Model:
+    """Add a local layer to a dense one: always, or if that misses any site by more than rounding."""
+    X = study.sites.points()
+    residuals = study.means - layer_values(model.layers[0], X)
+    if always or (len(X) > 2 and np.abs(residuals / study.y_units[1]).max() > 1e-7):
+        model.layers.append(interpolating_layer(study, study.sites.selection, X, residuals))
+        model.shares.append(1.0)
+    return model
