@@ -16,7 +16,9 @@ def namespace(a: Array) -> Any:
 
 
 def like(host: Array, a: Array) -> Array:
-    """Return a NumPy array on the device of ``a``, and in its dtype if it holds floats."""
+    """Return an array on the device of ``a``, and in its dtype if it holds floats."""
+    if not isinstance(host, np.ndarray | np.generic):  # It has been moved already.
+        return namespace(a).astype(host, a.dtype, copy=False)
     dtype = a.dtype if host.dtype.kind == "f" else None
     if isinstance(a, np.ndarray):
         return np.asarray(host, dtype=dtype)

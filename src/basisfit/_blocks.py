@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -92,13 +92,13 @@ def share_out(
     def chunks(share: slice) -> Iterator[slice]:
         for chunk in spans(share.stop - share.start, chunk_rows):
             if stop.is_set():
-                raise InterruptedError
+                raise CancelledError
             yield slice(share.start + chunk.start, share.start + chunk.stop)
 
     def run(share: slice) -> T | None:
         try:
             return work(chunks(share))
-        except InterruptedError:
+        except CancelledError:
             return None  # The worker that failed first has the error to show.
         except BaseException:
             stop.set()

@@ -22,8 +22,8 @@ class Estimator(BaseEstimator):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _read(self, X: Any, *, reset: bool = False, on_host: bool = False) -> Table:
@@ -52,7 +52,7 @@ class Estimator(BaseEstimator):
 
     def _record_columns(self, table: Table) -> None:
         self.n_features_in_ = table.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if (names := table.names) is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
         elif any(isinstance(header, str) for header in table.headers or ()):
@@ -81,4 +81,4 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was stored in format {stored}, but this basisfit "
                 f"reads formats up to {FORMAT}. Upgrade basisfit to open it."
             )
-        vars(self).update(state)
+        self.__dict__.update(state)

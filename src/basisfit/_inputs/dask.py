@@ -35,10 +35,8 @@ class DaskData(Data):
 
 def read_dask(X: Any, y: Any, sample_weight: Any) -> tuple[Any, DaskData]:
     """Return a bounded sample of X from all partitions, and the data."""
-    X_parts = _partitions(X)
-    others = [
-        _aligned(X, len(X_parts), *item) for item in ((y, "y"), (sample_weight, "sample_weight"))
-    ]
+    X_parts = _partitions(check_2d(X))
+    others = [_aligned(X, X_parts, y, "y"), _aligned(X, X_parts, sample_weight, "sample_weight")]
     parts = list(zip(X_parts, *others, strict=True))
     size = max(min(SAMPLE_ROWS, SAMPLE_ENTRIES // X.shape[1]), 1000)
     seeded = [(*part, seed) for seed, part in enumerate(parts)]
@@ -52,6 +50,13 @@ def read_dask(X: Any, y: Any, sample_weight: Any) -> tuple[Any, DaskData]:
     return drawn.X, DaskData(sample, parts, drawn.n_rows)
 
 
+def check_2d(X: Any) -> Any:
+    if X.ndim != 2:
+        shown = X.shape if hasattr(X, "chunks") else "(n_samples,)"
+        raise ValueError(f"X must be 2-D, (n_samples, n_features), but has shape {shown}.")
+    return X
+
+
 def map_lazily(function: Callable[[Any], Array], X: Any, shape: tuple[int, ...]) -> Any:
     """Return a Dask array of a function of each partition, with ``shape`` for each row."""
     dask, da = import_extra("dask", "dask"), import_extra("dask.array", "dask")
@@ -59,11 +64,12 @@ def map_lazily(function: Callable[[Any], Array], X: Any, shape: tuple[int, ...])
     dtypes = [X.dtype] if is_array else list(X.dtypes)
     dtype = np.float32 if all(d == np.float32 for d in dtypes) else np.float64
     shared = dask.delayed(function, traverse=False)  # One copy of the model for all tasks.
-    lengths = X.chunks[0] if is_array else [np.nan] * X.npartitions
+    parts = _partitions(X)
+    lengths = X.chunks[0] if is_array else [np.nan] * len(parts)
     return da.concatenate(
         [
             da.from_delayed(dask.delayed(_call)(shared, part, shape, dtype), (n, *shape), dtype)
-            for part, n in zip(_partitions(X), lengths, strict=True)
+            for part, n in zip(parts, lengths, strict=True)
         ]
     )
 
@@ -73,35 +79,47 @@ def _call(function: Callable[[Any], Array], X: Any, shape: tuple[int, ...], dtyp
 
 
 def _partitions(collection: Any) -> list[Any]:
-    if hasattr(collection, "chunks") and collection.ndim == 2 and collection.numblocks[1] > 1:
+    if not hasattr(collection, "chunks"):
+        # Full optimization fuses small files by the columns read, so X and y would part ways.
+        return collection.simplify().to_delayed(optimize_graph=False)
+    if collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
     return list(np.ravel(collection.to_delayed()))
 
 
-def _aligned(X: Any, n_parts: int, values: Any, name: str) -> list[Any]:
+def _known_lengths(collection: Any) -> tuple[int, ...] | None:
+    lengths = getattr(collection, "chunks", [[np.nan]])[0]
+    return None if np.isnan(sum(lengths)) else lengths
+
+
+def _count_rows(parts: list[Any]) -> tuple[int, ...]:
+    dask = import_extra("dask", "dask")
+    return dask.compute(*map(dask.delayed(len), parts))
+
+
+def _aligned(X: Any, X_parts: list[Any], values: Any, name: str) -> list[Any]:
     """Return y or the weights in the partitions of X."""
-    if values is None:
-        return [None] * n_parts
-    da = import_extra("dask.array", "dask")
-    is_array = isinstance(X, da.Array)
-    if not is_dask(values) or (isinstance(values, da.Array) and not np.isnan(values.shape[0])):
-        values = values if is_dask(values) else da.from_array(np.asarray(values))
-        lengths = X.chunks[0] if is_array else tuple(X.map_partitions(len).compute())
-        if not np.isnan(sum(lengths)):
-            if values.shape[0] != sum(lengths):
-                raise ValueError(f"X has {sum(lengths)} rows, but {name} has {values.shape[0]}.")
-            values = values.rechunk({0: lengths})
-    parts = _partitions(values)
-    if len(parts) != n_parts:
-        raise ValueError(
-            f"X has {n_parts} partitions, but {name} has {len(parts)}. Take both from one frame, "
-            "or repartition them alike."
-        )
-    return parts
+    if values is None or np.isscalar(values):
+        return [values] * len(X_parts)
+    dask, da = import_extra("dask", "dask"), import_extra("dask.array", "dask")
+    lengths = _known_lengths(X)
+    if not is_dask(values):
+        values = da.from_array(np.asarray(values))
+    elif _known_lengths(values) is None:
+        parts = _partitions(values)
+        if lengths is None and len(parts) == len(X_parts):
+            return parts  # Columns of one frame. Counting their rows would cost a pass.
+        shapes = [(n, *values.shape[1:]) for n in _count_rows(parts)]
+        arrays = map(dask.delayed(np.asarray), parts)
+        values = da.concatenate(list(map(partial(da.from_delayed, dtype=float), arrays, shapes)))
+    lengths = lengths or _count_rows(X_parts)
+    if values.shape[0] != sum(lengths):
+        raise ValueError(f"X has {sum(lengths)} rows, but {name} has {values.shape[0]}.")
+    return _partitions(values.rechunk({0: lengths}))
 
 
 def _batch(X: Any, y: Any, weights: Any) -> Batch | None:
-    if not len(X) and not len(y):
+    if not len(X) and not np.size(y):
         return None
     batch = Batch.of(Table(X), y, weights, may_be_empty=True)
     return batch if len(batch) else None

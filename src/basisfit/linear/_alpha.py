@@ -94,14 +94,16 @@ def _refine(criterion: Criterion, grid: Array, losses: Array) -> Array:
     best, inside = grid[index], (index > 0) & (index < len(grid) - 1)
     around = np.clip(index + np.array([[1], [0], [-1]]), 0, len(grid) - 1)
     below, at, above = np.take_along_axis(losses, around, axis=0)
-    for step in (GRID_STEP, 0.05, 0.003):
+    for step in (GRID_STEP, 0.05, 0.003, 0.003, 0.003):
         if step < GRID_STEP:
             below, at, above = criterion(np.exp(best + step * np.array([[-1], [0], [1]])))
         curvature = below - 2 * at + above
         # A curvature lost in rounding would send the result anywhere.
         sound = inside & (curvature > 1e4 * EPS * np.abs(at))
         move = (below - above) / (2 * np.where(sound, curvature, np.inf))
-        best = best + step * np.clip(move, -2, 2)
+        best = best + np.clip(step * move, -GRID_STEP / 2, GRID_STEP / 2)
+        if step < 0.01 and np.all(np.abs(move) < 0.1):
+            break
     return best
 
 

@@ -14,7 +14,7 @@ from basisfit._arrays import Array, like
 from basisfit._design import Design
 from basisfit._estimator import Estimator
 from basisfit._inputs.batch import Batch
-from basisfit._inputs.dask import map_lazily, read_dask
+from basisfit._inputs.dask import check_2d, map_lazily, read_dask
 from basisfit._inputs.data import Data
 from basisfit._inputs.parameters import check_choice, check_flag, check_number, generator, is_auto
 from basisfit._inputs.rows import Sites
@@ -171,7 +171,8 @@ class LinearModel(RegressorMixin, Estimator):
     ) -> Any:
         shape = (2,) * is_pair + self._fitted.y_shape + extra
         self.intercept_  # noqa: B018 (a stream solves here, once, and not in every task)
-        self._check_columns(list(X.columns) if hasattr(X, "columns") else None, X.shape[1], X)
+        n_columns = check_2d(X).shape[1]
+        self._check_columns(list(X.columns) if hasattr(X, "columns") else None, n_columns, X)
         result = map_lazily(_Call(self, method, arguments), X, shape)
         return (result[:, 0], result[:, 1]) if is_pair else result
 
@@ -226,7 +227,7 @@ class LinearModel(RegressorMixin, Estimator):
 
     @property
     def log_evidence_(self) -> Any:
-        """The log marginal likelihood, with flat priors on unpenalized weights. NaN if alpha is 0."""
+        """The log marginal likelihood, with flat priors on free weights. NaN if alpha is 0."""
         return self._statistic(self._fitted.layers[0].estimate.log_evidence)
 
     def __sklearn_tags__(self) -> Tags:
@@ -309,7 +310,7 @@ class CoefficientErrors(LinearModel):
 
     @property
     def coef_covariance_(self) -> Array:
-        """The covariance of the intercept (first, if it is fitted) and ``coef_``, for each output."""
+        """Each output's covariance of the intercept (first, if it is fitted) and ``coef_``."""
         layer, rows = self._to_coefficients()
         rows = rows if layer.origin.has_intercept else rows[1:]
         outputs = range(self._model.n_outputs)

@@ -166,9 +166,11 @@ class KrigingLayer(Layer):
     @cached_property
     def root(self) -> Array:
         """With ``gains``, the inverse of the system on the weights that the tail allows."""
-        inverse = lapack.dtrtri(self.factor)[0]
+        if (factor := self.factor) is None:  # Another thread has just been here.
+            return self.root
+        inverse = lapack.dtrtri(factor)[0]
         inverse -= self.Q @ (self.Q.T @ inverse)
-        self.factor = None
+        self.root, self.factor = inverse, None
         return inverse
 
     @property
@@ -202,10 +204,11 @@ class KrigingLayer(Layer):
     def variance(self, rows: Any, term: int | None = None) -> Array:
         g, along, whitened = self._projections(rows)
         xp = namespace(g)
-        unit = (self.prior - 2 * xp.sum(g * along, axis=1))[:, None] - whitened**2 @ like(
-            self.gains, g
-        )
-        unit += row_squares(g)[:, None] * like(self.fitted.alpha, g)
+        explained = whitened**2 @ like(self.gains, g)
+        unit = (self.prior - 2 * xp.sum(g * along, axis=1))[:, None] - explained
+        # The mean over the rows is independent of all else, and is not a term's to answer for.
+        level = 1 / self.sites.weight if term is not None and self.settings.has_intercept else 0.0
+        unit += (row_squares(g) - float(level))[:, None] * like(self.fitted.alpha, g)
         return xp.abs(unit) * like(self.amplitude, g)
 
     def covariance(self, a: Any, b: Any, output: int) -> Array:

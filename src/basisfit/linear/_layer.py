@@ -1,7 +1,7 @@
 """A design with weights: the unit that every model is made of."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,7 +21,7 @@ from basisfit.linear._whitening import Whitening
 
 # Above this many columns a QR pass and an SVD take many minutes, so a Gram has to do.
 MAX_QR_COLUMNS = 4000
-# Below this many, BLAS threads cost more than they save: NumPy's and SciPy's get in each other's way.
+# Below this many, BLAS threads cost more than they save: NumPy's and SciPy's hinder each other.
 MIN_THREADED_COLUMNS = 1200
 
 
@@ -77,10 +77,21 @@ class SummaryLayer(Layer):
     def under(self, settings: Settings) -> "SummaryLayer":
         """Return this layer with another alpha or noise, as after ``set_params`` in a stream."""
         changed = replace(self.settings, alpha=settings.alpha, noise=settings.noise)
+        own, new = ((s.penalty, s.has_intercept) for s in (self.settings, settings))
+        if own != new or not (changed.is_unit_free or self.design.conversion() is None):
+            raise ValueError(
+                "The earlier rows were summarized for another penalty or fit_intercept, and "
+                "partial_fit cannot change those. Call fit, or start again with a clone."
+            )
         return self if changed == self.settings else replace(self, settings=changed, next_check=0)
 
     def summarized(self) -> "SummaryLayer":
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out caches, but not the posterior: a choice by ``"loo"`` needed the rows."""
+        kept = {"posterior", *(field.name for field in fields(self))}
+        return {name: value for name, value in vars(self).items() if name in kept}
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -108,9 +119,9 @@ class SummaryLayer(Layer):
                 ridge = origin.n_columns * EPS if is_large and not settings.is_least_squares else 0
                 if posterior := by_cholesky(summary, origin, penalties(), settings, ridge):
                     return posterior
-            if settings.is_least_squares:
-                return least_squares(summary, origin, penalties(), settings)
             row_sum = None if data is None else partial(_row_sum, self.design, origin, data)
+            if settings.is_least_squares:
+                return least_squares(summary, origin, penalties(), settings, row_sum)
             return by_spectrum(summary, origin, penalties(), settings, row_sum)
 
     def _gram_suffices(self) -> bool:
@@ -169,7 +180,8 @@ class SummaryLayer(Layer):
 
     def covariance(self, a: Any, b: Any, output: int) -> Array:
         blocks = self.design.block(a), self.design.block(b)
-        total = self.posterior.covariance(*map(self.origin.columns, blocks), output)
+        A, B = map(self.origin.columns, blocks)
+        total = self.posterior.covariance(A, B, output)
         for position in self._kernel_norms:
             (u, _, amplitude), (v, _, _) = (self._explained(block, position) for block in blocks)
             pair = (self.design.split(rows)[position] for rows in (a, b))
@@ -199,7 +211,7 @@ def _absorb(
         layer = SummaryLayer(design, settings, origin, summary, as_gram, next_check)
         if count >= next_check:
             # Solving at every fourfold growth costs a stream next to nothing.
-            layer.posterior = layer._solve(data)
+            layer.posterior = layer._solve(data if old is None else None)
             layer.trusts_gram, layer.next_check = layer._gram_suffices(), 4 * count
         return layer
 

@@ -7,13 +7,19 @@ from basisfit._arrays import Array
 from basisfit._penalty import Penalty
 from basisfit.linear._posterior import Estimate, NullSpace, Posterior, Settings, split_weights
 from basisfit.linear._reduction import Reduction, free_columns
-from basisfit.linear._ridge import gram_condition, noise_level
+from basisfit.linear._ridge import RowSum, gram_condition, noise_level
 from basisfit.linear._summary import Origin, Summary
 from basisfit.linear._whitening import Whitening
 
+MAX_POLISHED_ROWS = 1000
+
 
 def least_squares(
-    summary: Summary, origin: Origin, penalties: list[Penalty], settings: Settings
+    summary: Summary,
+    origin: Origin,
+    penalties: list[Penalty],
+    settings: Settings,
+    row_sum: RowSum | None,
 ) -> Posterior:
     problem = Reduction.of(summary, origin, free_columns(penalties, origin))
     A, levels = problem.A, problem.levels
@@ -24,7 +30,7 @@ def least_squares(
         levels[levels == 0] = 1.0
     # Each column is measured against its own rounding, so rank does not depend on units.
     U, singular, Vt = np.linalg.svd(A / levels, full_matrices=False)
-    rank = min(np.count_nonzero(singular > 1), max(problem.n_left, 0))
+    rank = min(int(np.sum(singular > 1)), max(problem.n_left, 0))
     U, singular, V = U[:, :rank], singular[:rank], Vt[:rank].T
     signal = U.T @ problem.Y
     null = None
@@ -49,15 +55,20 @@ def least_squares(
     weights += directions @ (U.T @ (problem.Y - problem.A @ weights))  # Regains a last digit.
     squares = problem.rest + np.sum((problem.Y - U @ signal) ** 2, axis=0)
     noise, ones = noise_level(squares, problem.n_left - rank, settings), np.ones(len(squares))
+    theta, root = problem.weights(weights), problem.root(directions)
+    # Residuals from the rows themselves undo the summary's rounding, which would show where
+    # polynomials are converted to powers. That step squares the condition number.
+    is_safe = null is None and summary.column_squares @ np.sum(root**2, axis=1) < 1e10
+    if row_sum is not None and is_safe and summary.count < MAX_POLISHED_ROWS:
+        theta += root @ (root.T @ row_sum(lambda A, Y: A.T @ (Y - A @ theta)))
     estimate = Estimate(
-        *split_weights(problem.weights(weights), origin),
+        *split_weights(theta, origin),
         alpha=0 * ones,
         noise=noise,
         dof=(problem.n_free + rank) * ones,
         log_evidence=np.nan * ones,
         term_factors=np.ones(len(penalties)),
     )
-    root = problem.root(directions)
     gains = np.ones(root.shape[1])
     # A Gram cannot tell a rank that is lost from one that is merely faint.
     is_full = len(gains) == len(root)

@@ -149,7 +149,8 @@ class Model:
 
         def unit_draws(output: int) -> Array:
             covariance = layer.covariance(anchors, anchors, output)
-            stds = np.sqrt(np.maximum(covariance.diagonal(), 0.0)) + np.finfo(float).tiny ** 0.5
+            # Where the model interpolates, rounding leaves a variance of either sign.
+            stds = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
             values, vectors = np.linalg.eigh(np.nan_to_num(covariance / stds / stds[:, None]))
             kept = values > 1e-11 * values[-1]
             to_root = vectors[:, kept] / np.sqrt(values[kept]) / stds[:, None]

@@ -68,7 +68,7 @@ class NullSpace:
 
 @dataclass
 class Posterior:
-    """Output k's weights on the columns A have covariance ``noise² root diag(gains[:, k]) rootᵀ``."""
+    """Output k's weights on A have covariance ``noise² root diag(gains[:, k]) rootᵀ``."""
 
     estimate: Estimate
     root: Array

@@ -6,7 +6,7 @@ import numpy as np
 
 from basisfit._arrays import Array, to_host
 from basisfit._blocks import map_chunks
-from basisfit._inputs.rows import extent
+from basisfit._inputs.rows import extent, varies
 from basisfit._inputs.selection import Selection
 from basisfit._inputs.table import Table
 
@@ -21,14 +21,16 @@ class Fence:
     low: Array
     high: Array
     n_first: int
-    n_strays: Array | int = 0
+    is_flat: Array
+    """Marks the features that were constant, of which the basis can tell nothing."""
+    n_strays: Array = 0
     n_later: int = 0
 
     @staticmethod
-    def around(selection: Selection, table: Table) -> "Fence":
+    def around(selection: Selection, table: Table, watched: Array | bool = True) -> "Fence":
         low, high = extent(selection, table)
-        margin = selection.margins(high - low) + 1e-12 * np.abs(high)
-        return Fence(selection, low - margin, high + margin, len(table))
+        margin = np.where(watched, selection.margins(high - low) + 1e-12 * np.abs(high), np.inf)
+        return Fence(selection, low - margin, high + margin, len(table), ~varies(low, high))
 
     def passed(self, table: Table) -> "Fence":
         """Return the fence after these rows, or refuse them if chance cannot explain the strays."""
@@ -42,8 +44,10 @@ class Fence:
         # Shuffled rows fall outside the range of n others at a rate of about 2 / n. The rate
         # allowed is one that they exceed once in millions of streams.
         rate = max(1 - np.exp(-18 / self.n_first), 0.05)
-        worst = int(np.argmax(n_strays))
-        if n_strays[worst] > rate * n_later + 4 * np.sqrt(rate * (1 - rate) * n_later) + 2:
+        # But however it came about, a basis must not be blind to a feature of most rows.
+        rates = np.where(self.is_flat, min(rate, 0.5), rate)
+        excess = n_strays - (rates * n_later + 4 * np.sqrt(rates * (1 - rates) * n_later) + 2)
+        if excess[worst := int(np.argmax(excess))] > 0:
             raise ValueError(
                 f"The basis was placed on the first {self.n_first} rows, but {n_strays[worst]} of "
                 f"the last {n_later} lie outside their range in "
@@ -52,6 +56,7 @@ class Fence:
                 "data, give centers as an array, or use "
                 "BasisRegressor(FrozenEstimator(basis.fit(X_sample)))."
             )
-        if n_later >= WINDOW_ROWS:
+        # A window must be long enough to refuse, and after a tiny first batch that takes more.
+        if n_later >= max(WINDOW_ROWS, 25 / (1 - rate)):
             n_strays, n_later = 0, 0
         return replace(self, n_strays=n_strays, n_later=n_later)

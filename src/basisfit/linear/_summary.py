@@ -83,7 +83,8 @@ class Summary:
         else:
             a, b = a.as_root(), b.as_root()
             rows = np.block([[a.matrix, a.cross], [b.matrix, b.cross]])
-            matrix, cross, dropped = _compress(rows, a.matrix.shape[1])
+            # Some spare rows save a stream of small batches a factorization for each.
+            matrix, cross, dropped = _compress(rows, a.matrix.shape[1], spare=0.5)
             sums = matrix, cross, a.squares + b.squares + dropped
         tallies = a.count + b.count, a.weight + b.weight, a.log_weight + b.log_weight
         return Summary(*sums, is_gram, *tallies)
@@ -138,10 +139,14 @@ class Summary:
         return replace(self, matrix=matrix, cross=cross, squares=squares, is_gram=False)
 
 
-def _compress(rows: Array, n_columns: int) -> tuple[Array, Array, Array]:
-    """Rotate ``[A, Y]`` down to at most as many rows as A has columns."""
-    R = to_host(triangular_factor(rows) if rows.shape[0] > n_columns else rows)
-    kept, dropped = R[:n_columns], R[n_columns:, n_columns:]
+def _compress(rows: Array, n_columns: int, spare: float = 0.0) -> tuple[Array, Array, Array]:
+    """Rotate ``[A, Y]`` down to as many rows as A has columns, if it has over a share more."""
+    limit = int((1 + spare) * n_columns)
+    if rows.shape[0] <= limit:
+        kept, dropped = to_host(rows), np.zeros((1, rows.shape[1] - n_columns))
+    else:
+        R = to_host(triangular_factor(rows))
+        kept, dropped = R[:n_columns], R[n_columns:, n_columns:]
     return kept[:, :n_columns], kept[:, n_columns:], np.sum(dropped**2, axis=0)
 
 

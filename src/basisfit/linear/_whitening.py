@@ -9,13 +9,14 @@ from basisfit._arrays import EPS, Array, like, namespace
 from basisfit._penalty import Penalty
 
 
-def kernel_factor(matrix: Array) -> Array:
+def kernel_factor(matrix: Array, magnitude: float = 0.0) -> Array:
     """Return the upper Cholesky factor of a semi-definite matrix, overwriting it.
 
     Wide kernels are singular to rounding, so the diagonal gains what rounding may have taken.
+    ``magnitude`` is that of larger numbers, if the matrix is what their differences left.
     """
     size = len(matrix)
-    matrix.flat[:: size + 1] += 4 * size * EPS * matrix.diagonal().max()
+    matrix.flat[:: size + 1] += 4 * size * EPS * max(matrix.diagonal().max(), magnitude)
     factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
     if failed:
         raise ValueError(
@@ -91,5 +92,6 @@ def _block(penalty: Penalty, variances: Array) -> Array:
     Q = orth(penalty.constraints[kept])
     if Q.shape[1] == len(Q):
         return np.zeros(len(Q))
-    W = lapack.dtrtri(kernel_factor(confine(matrix, Q)), overwrite_c=True)[0]
+    magnitude = max(matrix.max(), -matrix.min())
+    W = lapack.dtrtri(kernel_factor(confine(matrix, Q), magnitude), overwrite_c=True)[0]
     return W - Q @ (Q.T @ W)

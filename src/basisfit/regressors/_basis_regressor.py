@@ -1,11 +1,18 @@
 """Regression on a basis that the user chooses."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+from basisfit._arrays import Array
 from basisfit._inputs.data import Data
+from basisfit._inputs.rows import varies
 from basisfit.basis import Basis, PolynomialBasis
 from basisfit.basis._algebra import fit_basis, is_frozen, label
 from basisfit.basis._joined import Sum
+from basisfit.basis._monomials import Monomials
 from basisfit.linear._base import CoefficientErrors, StreamingModel, check_settings, fit_model
 from basisfit.linear._model import Model
 from basisfit.linear._posterior import Settings
@@ -68,10 +75,15 @@ class BasisRegressor(Regressor, StreamingModel, CoefficientErrors):
     def _settings(self) -> Settings:
         return check_settings(self.alpha, self.penalty, self.noise_std, self.fit_intercept)
 
-    def _fit(self, data: Data, settings: Settings) -> Model:
+    def _start(self, data: Data, settings: Settings) -> Model:
+        return self._fit(data, settings, is_stream=True)
+
+    def _fit(self, data: Data, settings: Settings, is_stream: bool = False) -> Model:
         given = PolynomialBasis(1, name="linear") if self.basis is None else self.basis
-        basis = fit_basis(given, data.sample)
-        model = fit_on_basis(basis, data, settings, is_fixed=is_frozen(given))
+        basis, is_fixed = fit_basis(given, data.sample), isinstance(given, FrozenEstimator)
+        for leaf in _leaves(basis) if is_stream and not is_fixed else ():
+            _keep_constant_features(leaf)
+        model = fit_on_basis(basis, data, settings, is_fixed)
         is_ours = isinstance(given, Basis) or is_frozen(given)
         self.basis_ = basis if is_ours else basis.transformer_
         return model
@@ -87,7 +99,31 @@ def fit_on_basis(basis: Basis, data: Data, settings: Settings, is_fixed: bool = 
     basis._add_tails(settings.penalty, settings.has_intercept)
     model = fit_model(basis.design_, data, settings)
     if not is_fixed:
-        model.fences = [
-            Fence.around(selection, data.sample.table) for selection in basis._placed_on()
-        ]
+        table = data.sample.table
+        model.fences = [Fence.around(selection, table) for selection in basis._placed_on()]
+        for leaf in _leaves(basis):
+            if not leaf._placed_on() and np.any(ignored := _ignored(leaf, settings)):
+                model.fences.append(Fence.around(leaf.design_.selection, table, ignored))
     return model
+
+
+def _leaves(basis: Basis) -> list[Basis]:
+    """Return the fitted bases that sums and products are made of."""
+    parts = getattr(basis, "named_parts_", {}).values()
+    return [leaf for part in parts for leaf in _leaves(part)] or [basis]
+
+
+def _ignored(basis: Basis, settings: Settings) -> Array | bool:
+    """Tell which features a basis leaves out because they were constant."""
+    design = basis.design_.for_solver(settings.is_unit_free, settings.has_intercept)
+    if isinstance(design, Monomials):
+        return ~design.live
+    return np.isinf(getattr(basis, "scale_", 0.0)).all(axis=0)
+
+
+def _keep_constant_features(basis: Basis) -> None:
+    """Give powers a range for each feature, since a stream may begin with a single row."""
+    if isinstance(design := basis.design_, Monomials) and design.family == "power":
+        low, high = design.low, design.high
+        margin = np.where(varies(low, high), 0.0, np.where(high == 0, 1.0, np.abs(high)))
+        basis.design_ = replace(design, low=low - margin, high=high + margin)
