@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 
-from basisfit import BasisRegressor
+from basisfit import BasisRegressor, RBFNetworkRegressor, RBFRegressor
 from basisfit.basis import CategoricalBasis, PeriodicBasis, PolynomialBasis, RadialBasis, Term
 from basisfit.linear import RidgeRegression
 from basisfit.plot import plot_basis, plot_fit, plot_path, plot_terms
@@ -178,6 +178,27 @@ def test_wide_term_says_that_it_is_a_slice():
     assert (ax.get_title(), ax.get_ylabel()) == ("f (other columns held)", "x1")
 
 
+@pytest.mark.parametrize("model", [RBFRegressor(), RBFNetworkRegressor(4, max_iter=20)], ids=repr)
+def test_learned_models(model):
+    X, y = wave(2)
+    model.fit(X, y)
+    assert_allclose(plot_fit(model, X).lines[0].get_xydata(), model.centers_)
+    assert len(plot_basis(model, X, column=0).lines) == len(model.coef_)
+    assert [ax.get_title() for ax in plot_terms(model, X)] == model.term_names_
+    path, mark = plot_path(model, X, y).lines
+    assert path.get_ydata().min() < 0.7 * y.std()
+    assert mark.get_xdata()[0] == model.alpha_
+
+
+def test_frame_with_labels_and_gaps():
+    X, y = wave()
+    frame = pd.DataFrame({"side": ["a", "b"] * 30, "x": np.append(X[3:, 0], [np.nan] * 3)})
+    model = RBFRegressor().fit(frame, y + [0, 2] * 30)
+    for line, side in zip(plot_fit(model, frame, y).lines, "ab", strict=True):
+        x, curve = line.get_data()
+        assert_allclose(curve, model.predict(pd.DataFrame({"side": side, "x": x})))
+
+
 def test_path_equals_refits():
     (X, y), alphas = wave(4, 20), [0.1, 10.0, 1000.0]
     weights = np.linspace(1, 3, 20)
@@ -224,6 +245,7 @@ def test_path_of_least_squares_has_no_mark():
         (lambda m, X, y: plot_fit(BasisRegressor(), X), NotFittedError, "not fitted"),
         (lambda m, X, y: plot_basis(m, X), ValueError, "such as column=0"),
         (lambda m, X, y: plot_basis(SplineTransformer(), X), TypeError, "in Term"),
+        (lambda m, X, y: plot_basis(PolynomialBasis(40), X, column=0), ValueError, "The curves"),
         (lambda m, X, y: plot_terms(m, X, terms="z"), ValueError, "one of 'linear'"),
         (lambda m, X, y: plot_terms(m, X, level=90), ValueError, "between 0 and 1"),
         (lambda m, X, y: plot_terms(m, X, ax=plt.subplots(2)[1]), ValueError, "ax must be 1"),

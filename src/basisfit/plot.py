@@ -17,7 +17,7 @@ from basisfit._inputs import cells
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.data import Data
 from basisfit._inputs.levels import Levels, find_levels, level_codes
-from basisfit._inputs.parameters import check_choice, check_number, import_extra
+from basisfit._inputs.parameters import check_choice, check_number, check_size, import_extra
 from basisfit._inputs.selection import find_columns
 from basisfit._inputs.table import Table
 from basisfit.basis import Basis, GaussianBasis, RadialBasis
@@ -33,6 +33,7 @@ __all__ = ["plot_basis", "plot_fit", "plot_path", "plot_terms"]
 
 CURVE_POINTS = 500
 SURFACE_POINTS = 80
+MAX_CURVES = 5000
 MAX_DOTS = 5000
 MAX_LEGEND = 12
 DAY = 86_400.0
@@ -70,8 +71,9 @@ def plot_basis(basis: Any, X: Any, *, column: Any = None, ax: Any = None) -> Any
     view = _View(owner._read(X, on_host=True), designs)
     (axis,) = view.chosen(column, "column", most=1)
     rows = view.grid([axis])
-    is_ours = isinstance(basis, Basis)
-    Phi = design_matrix(basis.design_ if is_ours else designs[0], Table(rows))
+    design = basis.design_ if isinstance(basis, Basis) else designs[0]
+    check_size("The curves", design.n_basis, MAX_CURVES, "Draw a smaller basis, or use plot_fit.")
+    Phi = design_matrix(design, Table(rows))
     ax = _axes(ax)
     ax.plot(axis.positions, Phi, "o" if axis.levels else "-", linewidth=1)
     axis.mark(ax.xaxis)
@@ -127,7 +129,8 @@ def plot_fit(
     _draw(ax, axes, mean, band and tuple(map(pick, band)), _target_name(y, output), dots)
     if is_surface and (centers := _centers(model, [axis.column for axis in axes])) is not None:
         places = (axis.place(values) for axis, values in zip(axes, centers.T, strict=True))
-        ax.plot(*places, "+", color="white", markersize=5, scalex=False, scaley=False)
+        size = np.clip(50 / len(centers) ** 0.5, 1, 7)
+        ax.plot(*places, "+", color="white", markersize=size, scalex=False, scaley=False)
     return ax
 
 
