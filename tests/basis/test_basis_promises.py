@@ -118,6 +118,16 @@ def test_arrays_stay_on_their_device(basis, dtype):
     assert_allclose(Phi, expected, rtol=tolerance, atol=tolerance, strict=True)
 
 
+@each({**BASES, "labels": CategoricalBasis([0, 2])})
+def test_error_bars_stay_on_their_device(basis):
+    model, device = BasisRegressor(basis, alpha=0.01).fit(X, y), xp.Device("device1")
+    with sklearn.config_context(array_api_dispatch=True):
+        std = model.predict(xp.asarray(9 * QUERY, device=device), return_std=True)[1]
+    assert std.device == device
+    std = np.asarray(std.to_device(xp.Device("CPU_DEVICE")))
+    assert_allclose(std, model.predict(9 * QUERY, return_std=True)[1])
+
+
 @each({name: basis for name, basis in BASES.items() if name != "callable"})
 def test_pickle_and_single_rows_give_the_same_values(basis):
     basis = clone(basis).fit(X)

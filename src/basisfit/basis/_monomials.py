@@ -59,6 +59,10 @@ class Monomials(Design):
         size = np.maximum(np.abs(self.low), np.abs(self.high))
         self.shrink = 1 / np.where(size > 0, size, np.inf)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the caches, which are large and not all plain arrays."""
+        return {k: v for k, v in vars(self).items() if k not in ("factors", "_to_powers")}
+
     @property
     def n_basis(self) -> int:
         return self.count + self.include_bias

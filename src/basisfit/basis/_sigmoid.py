@@ -71,7 +71,7 @@ class Steps(Design):
         return values.sum(axis=1).T
 
     def novelty(self, rows: Array) -> Array:
-        xp, (low, high) = namespace(rows), like(self.bounds, rows)
+        xp, (low, high) = namespace(rows), (like(bound, rows) for bound in self.bounds)
         outside = xp.maximum(low - rows, rows - high) * like(1 / self.scale.max(axis=0), rows)
         return beyond(xp.max(outside, axis=1), REACH)
 
