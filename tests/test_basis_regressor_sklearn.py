@@ -41,7 +41,11 @@ X, WEIGHTS = rng.random((90, 2)), rng.uniform(0.1, 5, 90)
 y = np.sin(6 * X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=90)
 
 
-@parametrize_with_checks([*DEFAULTS, BasisRegressor(RadialBasis())])
+CHECKS = parametrize_with_checks([*DEFAULTS, BasisRegressor(RadialBasis())])
+
+
+# scikit-learn 1.6 gives the cases as a generator, of which pytest warns.
+@pytest.mark.parametrize(("estimator", "check"), list(CHECKS.args[1]), **CHECKS.kwargs)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -105,6 +105,17 @@ def test_chosen_alpha_is_the_global_optimum(shape, rule):
     assert_allclose(RidgeRegression(rule).fit(X, y, weights).alpha_, np.exp(best.x), rtol=1e-4)
 
 
+@pytest.mark.parametrize("width", [0.15, 0.3, 1.0])
+@pytest.mark.parametrize("n_basis", [12, 40])
+def test_faint_directions_do_not_disturb_the_evidence(n_basis, width):
+    x, noise = np.random.default_rng(0).random((2, 100))
+    X = np.exp(-(((x[:, None] - np.linspace(0, 1, n_basis)) / width) ** 2) / 2)
+    y = np.sin(2 * x) + noise
+    model = RidgeRegression().fit(X, y)
+    exact = Bayes(X, y, np.ones(100), model.alpha_)
+    assert_allclose((model.noise_std_, model.log_evidence_), (exact.noise, exact.evidence), **TOL)
+
+
 def test_leave_one_out_with_more_columns_than_rows():
     X, y, weights = problem(20, 30)
     alpha = RidgeRegression("loo").fit(X, y, weights).alpha_
@@ -237,8 +248,10 @@ def test_a_gram_alone_serves_where_qr_would_be_too_large(alpha, monkeypatch):
     monkeypatch.setattr(_layer, "MAX_QR_COLUMNS", 10)
     x = np.linspace(0, 1, 300)
     X, y = np.exp(-30 * (x[:, None] - np.linspace(0, 1, 60)) ** 2), np.sin(6 * x)
-    # A Gram sees directions down to about the root of the precision, times the 60 columns.
-    assert_allclose(RidgeRegression(alpha).fit(X, y).predict(X), y, atol=1e-5)
+    # A Gram's rounding hides as much as a penalty of about that size would.
+    limit = Ridge(60 * np.finfo(float).eps * np.linalg.norm(X, 2) ** 2, solver="svd")
+    ours, theirs = (m.fit(X, y).predict(X) - y for m in (RidgeRegression(alpha), limit))
+    assert np.linalg.norm(ours) <= np.linalg.norm(theirs)
 
 
 def test_overflow_is_refused():

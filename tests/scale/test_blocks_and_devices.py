@@ -1,8 +1,10 @@
 """Blocks, threads, memory maps, float32 and arrays on other devices."""
 
+import inspect
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import array_api_strict as xp
 import numpy as np
@@ -159,4 +161,7 @@ def test_other_arrays_come_to_the_host_without_dispatch():
 
 @pytest.mark.parametrize("model", [LeastSquares(), RidgeRegression(), BasisRegressor()], ids=repr)
 def test_array_api_check(model):
-    check_array_api_input(type(model).__name__, model, "array_api_strict", check_values=True)
+    space = "array_api_strict"
+    if "X_ns_and_device" in inspect.signature(check_array_api_input).parameters:  # From 1.10 on.
+        space = SimpleNamespace(xp=space, device=None)
+    check_array_api_input(type(model).__name__, model, space, check_values=True)

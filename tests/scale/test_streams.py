@@ -29,6 +29,9 @@ MODELS = {
     "kriging": BasisRegressor(RadialBasis(centers="data", kernel="matern32")),
     "sigmoid": BasisRegressor(SigmoidBasis()),
     "sum": BasisRegressor(RadialBasis(8, columns=0) + PolynomialBasis(2, columns=1)),
+    "shared tail": BasisRegressor(
+        RadialBasis(6, kernel="cubic", columns=0) + RadialBasis(5, kernel="cubic")
+    ),
     "foreign": BasisRegressor(SplineTransformer()),
 }
 each_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -64,6 +67,11 @@ def test_a_stream_continues_a_fit(model):
     model = clone(model).fit(X[:80], y[:80], WEIGHTS[:80])
     model = pickle.loads(pickle.dumps(model.partial_fit(X[80:90], y[80:90], WEIGHTS[80:90])))
     assert_equals_batch(model.partial_fit(X[90:], y[90:], WEIGHTS[90:]))
+
+
+@pytest.mark.parametrize("first", range(30, 50, 2))
+def test_rounding_never_passes_for_an_unpenalized_direction(first):
+    assert_equals_batch(stream(MODELS["shared tail"], [first, 200, 590]))
 
 
 @given(st.sampled_from(sorted(MODELS)), st.sets(st.integers(30, 99), min_size=1, max_size=6))

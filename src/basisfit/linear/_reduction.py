@@ -45,6 +45,8 @@ class Reduction:
     n_left: int
     log_det: float
     """Of the Gram matrix of the unpenalized columns."""
+    is_free_singular: bool
+    """Whether some of those repeat others, as the tails of two terms may."""
 
     @staticmethod
     def of(summary: Summary, origin: Origin, free: Array) -> "Reduction":
@@ -61,7 +63,9 @@ class Reduction:
         others = np.flatnonzero(free & live)
         Q, values, Vt = np.linalg.svd(A[:, others] / levels[others], full_matrices=False)
         Q, values, Vt = Q[:, values > 1], values[values > 1], Vt[values > 1]
-        log_det = 2 * (np.log(values).sum() + np.log(np.sort(levels[others])[: len(values)]).sum())
+        # With the largest rows first, QR keeps the digits of columns in very different units.
+        volume = np.linalg.qr((Vt * levels[others]).T[np.argsort(-levels[others])], mode="r")
+        log_det = 2 * np.log(values * np.abs(volume.diagonal())).sum()
         free_root = np.zeros((len(free), len(values)))
         free_root[others] = Vt.T / values / levels[others, None]
         A = A[:, ~free] * live[~free]
@@ -86,6 +90,7 @@ class Reduction:
             free_weights=free_root @ explained,
             n_left=summary.count - Q.shape[1],
             log_det=log_det,
+            is_free_singular=len(values) < len(others),
         )
 
     @property

@@ -145,6 +145,8 @@ def by_spectrum(
     if V.shape[1] < len(V):
         null_space = NullSpace(whitening, problem.free, problem.regression, V, noise**2 / alpha)
     condition = max(gram_condition(summary, root, gains.max(axis=1), squares), magnified / 100)
+    if problem.is_free_singular:  # With more rows, a Gram's rounding could pass for a direction.
+        condition = np.inf
     return Posterior(estimate, root, gains, null_space, condition)
 
 
@@ -169,7 +171,12 @@ def _by_eigenvalues(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
         inverse_roots = np.where(values > 0, values, np.inf)[:, None] ** -0.5
         signal = V.T @ (A.T @ problem.Y) * inverse_roots
         fitted = A @ (V @ (signal * inverse_roots))
-    return _spectrum(values, signal, np.sum((problem.Y - fitted) ** 2, axis=0), problem, floor), V
+    rest, total = (np.sum(part**2, axis=0) for part in (problem.Y - fitted, problem.Y))
+    # Faint eigenvalues are inexact, and with them their signal. The rest must make up for that,
+    # or every alpha would be charged for it. Its own sum is better only where the two agree.
+    balance = total - np.sum(signal**2, axis=0)
+    is_off = (np.abs(balance - rest) > 1e3 * EPS * total) & (balance > -problem.rest)
+    return _spectrum(values, signal, np.where(is_off, balance, rest), problem, floor), V
 
 
 def _by_singular_values(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
