@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from basisfit._arrays import EPS, Array
+from basisfit._arrays import EPS, Array, triangular_factor
 from basisfit._penalty import Penalty
 from basisfit.linear._summary import Origin, Summary
 
@@ -64,7 +64,7 @@ class Reduction:
         Q, values, Vt = np.linalg.svd(A[:, others] / levels[others], full_matrices=False)
         Q, values, Vt = Q[:, values > 1], values[values > 1], Vt[values > 1]
         # With the largest rows first, QR keeps the digits of columns in very different units.
-        volume = np.linalg.qr((Vt * levels[others]).T[np.argsort(-levels[others])], mode="r")
+        volume = triangular_factor((Vt * levels[others]).T[np.argsort(-levels[others])])
         log_det = 2 * np.log(values * np.abs(volume.diagonal())).sum()
         free_root = np.zeros((len(free), len(values)))
         free_root[others] = Vt.T / values / levels[others, None]
