@@ -86,7 +86,7 @@ class Placement:
         if centers == "random":
             return sites.sample(count, self.rng)[0]
         size = min(max(12 * count, 2000), max(3 * count, 12_000))
-        return _kmeans(*sites.sample(size, self.rng), self.spread, count, self.rng)
+        return kmeans(*sites.sample(size, self.rng), self.spread, count, self.rng)
 
     def is_every_site(self, centers: Array) -> bool:
         return "sites" in vars(self) and len(centers) == len(self.sites)
@@ -122,7 +122,7 @@ def _grid(count: int, low: Array, high: Array) -> Array:
     return np.where(shares == 1, high, low + shares * (high - low))
 
 
-def _kmeans(X: Array, weights: Array, spread: Array, count: int, rng: np.random.Generator) -> Array:
+def kmeans(X: Array, weights: Array, spread: Array, count: int, rng: np.random.Generator) -> Array:
     """Return k-means centers that move smoothly with the units and weights of the rows.
 
     scikit-learn's do not: its draws and its stopping rule turn rounding into other centers.
@@ -131,7 +131,7 @@ def _kmeans(X: Array, weights: Array, spread: Array, count: int, rng: np.random.
     U = (X - np.median(X, axis=0))[:, live] / spread[live]
     U += 1e-5 * rng.standard_normal(U.shape)  # Ties on a lattice must not be left to rounding.
     with serial_blas():
-        centers = U[_spread_out(U, weights, count, rng)]
+        centers = U[spread_out(U, weights, count, rng)]
         for _ in range(KMEANS_ROUNDS if count * len(U) < 2e7 else 2):
             labels = vq(U, centers, check_finite=False)[0]
             used, centers = _means(U, weights, labels, centers)
@@ -141,11 +141,11 @@ def _kmeans(X: Array, weights: Array, spread: Array, count: int, rng: np.random.
     return result
 
 
-def _spread_out(U: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
+def spread_out(U: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Draw rows with chances that grow as their squared distances from those drawn (k-means++)."""
     if len(U) > 4 * count + 2000:
         kept = np.sort(rng.permutation(len(U))[: 4 * count + 2000])
-        return kept[_spread_out(U[kept], weights[kept], count, rng)]
+        return kept[spread_out(U[kept], weights[kept], count, rng)]
     luck, U = weights / rng.exponential(size=len(U)) ** 0.5, np.ascontiguousarray(U.T)
     chosen, nearest = [int(luck.argmax())], np.full(U.shape[1], np.inf)
     while len(chosen) < count:

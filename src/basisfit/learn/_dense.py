@@ -8,17 +8,21 @@ from scipy.cluster.vq import vq
 
 from basisfit._arrays import Array
 from basisfit._inputs.selection import Selection
-from basisfit.basis._centers import _spread_out as spread_out
+from basisfit.basis._centers import spread_out
 from basisfit.basis._distances import distances_to
 from basisfit.basis._units import Units
 from basisfit.basis._warp import Embedding, Warp, Warped, warped_selection
-from basisfit.learn._metric import MAX_STEPPED_FEATURES, Component, Process, Schedule, start_process
+from basisfit.learn._component import Component
+from basisfit.learn._metric import JUDGE_ROWS, Process, Schedule, best_process, start_process
 from basisfit.learn._network import Network
 from basisfit.learn._study import Parameters, Rows, Study
 from basisfit.learn._training import train_by_adam
 
 EMBEDDING_ROWS = 10_000
 N_UNITS = 256
+MAX_STEPPED_FEATURES = 200
+# Beyond this many rows, warps and mixes cost too little to be worth doing without.
+MAX_RIVAL_ROWS = 4000
 
 
 def _embedding(rows: Rows, n_steps: int) -> Embedding:
@@ -31,23 +35,31 @@ def learn_global(
     study: Study, rows: Rows, kernel: str | None, two_scales: bool
 ) -> tuple[Process, bool]:
     """Return the process behind the global layer, and whether it explains more than noise."""
-    is_exact = study.settings.is_least_squares
-    embedding = _embedding(rows, 0 if is_exact else 8)
+    n, first, fitted = len(rows), kernel or "matern32", []
+    is_large = n > MAX_RIVAL_ROWS
+    may_warp = not study.settings.is_least_squares and rows.X.shape[1] <= n
 
-    def start() -> Process:
-        components = [Component(embedding, kernel or "matern32", -0.8, 0.0 if is_exact else 0.12)]
+    def plain(kernel: str = first) -> Process:
+        return start_process(study, [Component(_embedding(rows, 0), kernel, -0.8)], rows)
+
+    # Smooth data with little to spare are served best by a Gaussian with scales alone.
+    if not (may_warp and is_large):
+        schedule = Schedule(15 if n < 300 else 25, 200 if is_large else 500, float(is_large))
+        for rival in [kernel] if kernel else ["gaussian"] + [first] * (not may_warp):
+            fitted.append(plain(rival).converge(schedule, study))
+    if may_warp:
+        embedding = _embedding(rows, 8)
+        components = [Component(embedding, first, -0.8, 0.12)]
         if two_scales:
-            components.append(Component(embedding, kernel or "matern32", 1.4))
+            components.append(Component(embedding, first, 2.0))
             components[1].theta["amplitude"] = -2.0
-        return start_process(study, components, rows)
-
-    steps = 100 if is_exact else int(np.clip(len(rows) // 4, 40, 240 if two_scales else 300))
-    schedule = Schedule(steps, 256 if is_exact else 384, races=kernel is None)
-    process = start().learn(schedule, study, "global")
-    if is_exact or process.prune(schedule, study.rng):
-        return process, True
-    two_scales = False
-    return start(), False  # What was learned from noise is best forgotten.
+        steps = int(np.clip(n // 4, 30, 300 if is_large else 160))
+        schedule = Schedule(steps, 384, races=kernel is None and is_large)
+        fitted.append(start_process(study, components, rows).learn(schedule, study, "global"))
+    if is_large and len(fitted) == 1:
+        return fitted[0], True
+    best = best_process(study, fitted, 400 if is_large else JUDGE_ROWS)
+    return best or plain(), best is not None  # What was learned from noise is best forgotten.
 
 
 def _units(warp: Warp, centers: Array, roots: Array, kernel: Any, rows: Rows) -> Units:
@@ -82,18 +94,11 @@ def global_design(
     component, rows = process.components[0], process.rows[: 6 * n_centers]
     warp = component.warp()
     Z = warp(rows.X)
-    chosen = (
-        spread_out(Z, rows.weights, min(n_centers, len(Z)), rng)
-        if SPREAD
-        else np.arange(min(n_centers, len(Z)))
-    )
+    chosen = spread_out(Z, rows.weights, min(n_centers, len(Z)), rng)
     units = _units(
         warp, Z[chosen], np.full((1, Z.shape[1]), 1 / scale_factor), component.kernel, rows[::-1]
     )
     return Warped(selection, [units], [warp], [1.0], rows.X[chosen])
-
-
-SPREAD = True
 
 
 def trained_design(

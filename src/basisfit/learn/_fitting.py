@@ -8,7 +8,7 @@ import numpy as np
 from basisfit._arrays import Array
 from basisfit._inputs.data import Data
 from basisfit._inputs.rows import location_and_spread
-from basisfit.basis._centers import _kmeans as kmeans
+from basisfit.basis._centers import kmeans
 from basisfit.basis._kernels import get_kernel
 from basisfit.basis._scales import spacings
 from basisfit.learn._calibration import allow_for, calibrate, layer_values
@@ -24,6 +24,7 @@ EXACT_ENTRIES = 250_000
 ROWS_A_PARAMETER = 8
 ADAM_STEPS_AN_ITERATION = 10
 ROUND = 50
+MOVE_ENTRIES = 60_000
 
 
 @dataclass
@@ -107,7 +108,34 @@ def _race(
         for run in runs[: max(n_starts >> i, 1)]:
             run.run(max(min(ROUND, max_iter - run.n_iter), 1))
     winner = min(runs, key=lambda run: run.best)
+    # A unit that has settled on the wrong feature of the data never leaves it by small steps.
+    n_moves = (
+        0 if len(held) else min(MOVE_ENTRIES // (len(train) * plan.n_units**2), 8 * plan.n_units)
+    )
+    for move in range(n_moves if max_iter >= ROUND else 0):
+        moved = _with_unit_moved(plan, winner.finish(), move % plan.n_units, train, study.rng)
+        rival = ExactTraining(moved, train, held, study)
+        if rival.run(ROUND) < 0.99 * winner.best:
+            winner = rival
+            for _ in range(max_iter // ROUND - 1):
+                winner.run(ROUND)
     return winner.finish(), winner.best_iter
+
+
+def _with_unit_moved(
+    plan: Architecture, network: Network, unit: int, rows: Rows, rng: np.random.Generator
+) -> Network:
+    """Return a copy with one unit put anywhere, even beside the rows, where it can be a slope."""
+    point = rows.X[rng.integers(len(rows), size=1)] * rng.uniform(1, 3)
+    width = np.sqrt(rows.X.shape[1]) * 2 ** rng.uniform(-3, 1.5, 1)
+    new, moved = (
+        _place(plan, rows, point, width, rng).theta,
+        replace(network, theta=network.theta.like(network.theta.flat)),
+    )
+    for name in ("center", "precision", "direction"):
+        if len(moved.theta[name]) == plan.n_units:
+            moved.theta[name][unit] = new[name][0]
+    return moved
 
 
 def _place(

@@ -10,9 +10,10 @@ from basisfit._inputs.data import Data
 from basisfit.basis import Basis
 from basisfit.basis._warp import Embedding, Warp, Warped, warped_selection
 from basisfit.learn._calibration import calibrate, layer_values
+from basisfit.learn._component import Component
 from basisfit.learn._dense import exact_design, global_design, learn_global, trained_design
 from basisfit.learn._local import interpolating_layer, learn_locality
-from basisfit.learn._metric import Component, Process
+from basisfit.learn._metric import Process
 from basisfit.learn._study import Study
 from basisfit.linear._base import fit_model
 from basisfit.linear._kriging import KrigingLayer

@@ -10,7 +10,8 @@ from basisfit._blocks import map_chunks
 from basisfit._inputs.selection import Selection
 from basisfit.basis._neighborhoods import Neighborhoods
 from basisfit.basis._warp import Embedding, Warp, Warped, warped_selection
-from basisfit.learn._metric import LEAST_LOG_ALPHA, Component, Process, Schedule
+from basisfit.learn._component import Component
+from basisfit.learn._metric import LEAST_LOG_ALPHA, Process, Schedule
 from basisfit.learn._study import Rows, Study
 from basisfit.linear._layer import Layer
 from basisfit.linear._posterior import Estimate

@@ -5,16 +5,17 @@ are the neighbours of one row: a random few hundred out of many thousands would 
 to show the short-range structure that the final model will see.
 """
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, lapack
+from scipy.optimize import Bounds, minimize
 
 from basisfit._arrays import Array, row_squares
 from basisfit._blocks import serial_blas
-from basisfit.basis._kernels import KERNELS
-from basisfit.basis._warp import Embedding, Warp
-from basisfit.learn._study import Adam, Parameters, Rows, Study
+from basisfit.learn._component import Component
+from basisfit.learn._study import Adam, Rows, Study
 
 LEARNABLE_KERNELS = (
     "gaussian",
@@ -24,13 +25,11 @@ LEARNABLE_KERNELS = (
     "inverse_quadratic",
     "inverse_multiquadric",
 )
-MAX_MIXED_FEATURES = 80
-MAX_STEPPED_FEATURES = 200
 MAX_ROWS = 50_000
-LEAST_LOG_ALPHA = -23.0
-# The widths of normal priors on logs: of scales about their mean, of a feature's share of steps,
-# and of each step's height.
-SCALE_PRIOR, BEND_PRIOR, STEP_PRIOR = 2.0, 1.0, 0.3
+JUDGE_ROWS = 1500
+# AIC would charge 2 for a parameter, but these are held back by priors and by few steps.
+PRICE = 0.7
+LEAST_LOG_ALPHA, MOST_LOG_ALPHA = -23.0, 12.0
 
 # Rivals of matern32: a kernel, and the changes of log scale and log alpha that make it compare.
 RIVALS = [
@@ -40,108 +39,6 @@ RIVALS = [
     ),
     *(("matern12", scale, alpha) for scale, alpha in ((-1.0, -1), (-2.0, -1))),
 ]
-
-
-class Component:
-    """One kernel of the process, on its own warp of the features.
-
-    Each feature is a positive mix of itself and its soft steps, and so stays monotone. Then a
-    matrix near the identity may mix the features.
-    """
-
-    def __init__(
-        self, embedding: Embedding, kernel: str, log_scale: Array | float, mixing: float = 0.0
-    ) -> None:
-        """``log_scale`` is the log of an inverse length; ``mixing`` the prior size of the mix."""
-        self.embedding, self.kernel, self.owners = embedding, kernel, embedding.owners
-        d, self.live = len(embedding.mean), np.isfinite(embedding.spread)
-        n_live = max(int(self.live.sum()), 1)
-        self.mixing = mixing if 1 < n_live <= MAX_MIXED_FEATURES else 0.0
-        n_steps = np.bincount(embedding.stepped, minlength=d)
-        self.base = np.append(np.where(n_steps, 0.5, 1.0), 0.8 / n_steps[embedding.stepped])
-        self.base /= np.sqrt(n_live)
-        self.signs = np.append(1.0 * (n_steps > 0), -np.ones(len(embedding.stepped)))
-        self.to_features = (self.owners[:, None] == np.arange(d)) * 1.0 if n_steps.any() else None
-        shapes = {
-            "scale": (d,),
-            "bend": (d,),
-            "step": (len(self.owners),),
-            "common_bend": (),
-            "amplitude": (),
-        }
-        self.theta = Parameters(shapes | {"mix": (d, d) if self.mixing else (0, 0)})
-        self.theta["scale"] = log_scale
-        self.gradient = self.theta.like()
-
-    def rates(self, is_first: bool) -> Array:
-        rates = self.theta.like(0.5 * (self.to_features is not None))
-        rates["scale"], rates["amplitude"], rates["mix"] = 1.0, 1.5 * (not is_first), 0.15
-        return rates.flat
-
-    @property
-    def amplitude(self) -> float:
-        return float(np.exp(self.theta["amplitude"]))
-
-    def _weights(self) -> Array:
-        theta, owners = self.theta, self.owners
-        bend = self.signs * (theta["bend"][owners] + theta["common_bend"])
-        return self.base * np.exp(theta["scale"][owners] + theta["step"] + bend)
-
-    def _apart(self, E: Array, weights: Array) -> Array:
-        """Return the warped features before they are mixed."""
-        return (
-            E * weights if self.to_features is None else E @ (self.to_features * weights[:, None])
-        )
-
-    def _mixed(self, Z: Array) -> Array:
-        return Z + Z @ self.theta["mix"] if self.mixing else Z
-
-    def warped(self, E: Array) -> Array:
-        return self._mixed(self._apart(E, self._weights()))
-
-    def warp(self) -> Warp:
-        if self.to_features is None and not self.mixing:
-            return Warp(self.embedding, self._weights())
-        return Warp(self.embedding, self.warped(np.eye(len(self.owners))))
-
-    def covariance(self, E: Array, keep: bool = False) -> Array:
-        """Return the kernel among some centered rows, and ``keep`` what the gradient needs."""
-        weights, kernel = self._weights(), KERNELS[self.kernel]
-        apart = self._apart(E, weights)
-        Z = self._mixed(apart)
-        squares, ones = row_squares(Z)[:, None], np.ones((len(Z), 1))
-        s = np.hstack([Z, squares, ones]) @ np.hstack([-2 * Z, ones, squares]).T
-        s.flat[:: len(s) + 1] = 0.0
-        # Between rows that nearly coincide, a corner's slope would drown all the others.
-        slope = kernel.slope(np.float32(1e-6) + s.astype(np.float32)) if keep else None
-        K = kernel.value(s)
-        if self.theta["amplitude"]:
-            K *= self.amplitude
-        if keep:
-            self._kept = E, weights, apart, np.hstack([Z, ones]), K, slope
-        return K
-
-    def backward(self, W: Array, prior_share: float, scale_prior: float) -> Array:
-        """Return the gradient of ``½ Σ W K`` and of the priors. W holds its upper half alone."""
-        (E, weights, apart, Z, K, slope), theta, g = self._kept, self.theta, self.gradient
-        pulled = blas.dsymm(-2 * self.amplitude, (W * slope).T, Z, lower=True)
-        by_Z = pulled[:, :-1] - pulled[:, -1:] * Z[:, :-1]
-        if self.mixing:
-            g["mix"] = (apart.T @ by_Z + prior_share * theta["mix"] / self.mixing**2) * self.live
-            by_Z = by_Z + by_Z @ theta["mix"].T
-        by_step = weights * np.einsum("ij,ij->j", E, by_Z[:, self.owners])
-        by_bend = np.bincount(self.owners, by_step * self.signs)
-        apart_from_mean = (
-            theta["scale"] - theta["scale"][self.live].sum() / max(self.live.sum(), 1)
-        ) * self.live
-        g["scale"] = (
-            np.bincount(self.owners, by_step) + prior_share * apart_from_mean / scale_prior**2
-        )
-        g["bend"] = by_bend + prior_share * theta["bend"] / BEND_PRIOR**2
-        g["step"] = by_step + prior_share * theta["step"] / STEP_PRIOR**2
-        g["common_bend"] = by_bend.sum() + prior_share * theta["common_bend"] / 9
-        g["amplitude"] = np.vdot(W, K) - self.amplitude * np.trace(W) / 2 + prior_share / 2
-        return g.flat
 
 
 @dataclass
@@ -172,7 +69,7 @@ class Process:
 
     @property
     def alpha(self) -> float:
-        return float(np.exp(self.log_alpha))
+        return float(np.exp(min(self.log_alpha, 100.0)))
 
     def _factor(self, batch: Array, keep: bool = False) -> tuple[Array, Array, Array, float]:
         """Return a batch's Cholesky factor, solved targets, squares and number of observations."""
@@ -195,22 +92,28 @@ class Process:
         )
         return factor, solved, squares + 1e-30, len(batch) + rows.repeats[batch].sum()
 
-    def deviance(self, batches: list[Array]) -> float:
-        """Return −2 log likelihood for each output, up to a constant."""
-        squares, count, log_det = 0.0, 0.0, 0.0
-        for batch in batches:
-            factor, _, own, n = self._factor(batch)
-            squares, count = squares + own, count + n
-            log_det += 2 * np.log(factor.diagonal()).sum() + (n - len(batch)) * self.log_alpha
+    def _deviance(self, squares: Array, count: float, log_det: float) -> float:
         if self.noise is None:
             return float(count * np.mean(np.log(squares / count)) + log_det)
         return float(
             np.mean(squares * self.alpha / self.noise**2) + log_det - count * self.log_alpha
         )
 
-    def gradient(self, batch: Array, prior_share: float, scale_prior: float) -> Array:
-        """Return the gradient of half of one batch's deviance and the priors; alpha's is last."""
+    def _log_det(self, factor: Array, count: float) -> float:
+        return float(2 * np.log(factor.diagonal()).sum() + (count - len(factor)) * self.log_alpha)
+
+    def deviance(self, batches: list[Array]) -> float:
+        """Return −2 log likelihood for each output, up to a constant."""
+        terms = [
+            (squares, n, self._log_det(factor, n))
+            for factor, _, squares, n in map(self._factor, batches)
+        ]
+        return self._deviance(*map(sum, zip(*terms, strict=True)))
+
+    def gradient(self, batch: Array, prior_share: float) -> tuple[float, Array]:
+        """Return half of a batch's deviance, and the gradient of that and the priors; alpha's last."""
         factor, solved, squares, count = self._factor(batch, keep=True)
+        loss = self._deviance(squares, count, self._log_det(factor, count)) / 2
         # The variance is common to all batches, or each would explain away its own roughness.
         if self._typical_squares is None or len(batch) == len(self.rows):
             self._typical_squares = squares / count
@@ -223,10 +126,12 @@ class Process:
         by_alpha -= np.mean(precisions * self.rows.scatter[batch].sum(axis=0)) / self.alpha
         if self.noise is not None:
             by_alpha += np.mean(precisions * squares) - count
-        parts = [component.backward(W, prior_share, scale_prior) for component in self.components]
-        return np.concatenate([*parts, [by_alpha / 2]])
+        parts = [
+            component.backward(W, prior_share, len(self.rows)) for component in self.components
+        ]
+        return loss, np.concatenate([*parts, [by_alpha / 2]])
 
-    def _batches(self, schedule: Schedule, count: int, rng: np.random.Generator) -> list[Array]:
+    def batches(self, schedule: Schedule, count: int, rng: np.random.Generator) -> list[Array]:
         n, size = len(self.rows), schedule.batch_rows
         if n <= size:
             return [np.arange(n)] * count
@@ -240,34 +145,88 @@ class Process:
             for i, s in zip(rng.permutation(count), distances, strict=True)
         ]
 
-    def _judges(self, schedule: Schedule, rng: np.random.Generator) -> list[Array]:
-        return self._batches(schedule, min(-(-len(self.rows) // schedule.batch_rows), 4), rng)
+    def judges(self, schedule: Schedule, rng: np.random.Generator) -> list[Array]:
+        """Return up to four batches. Those that are not neighbourhoods do not overlap."""
+        count = min(-(-len(self.rows) // schedule.batch_rows), 4)
+        if schedule.local_share:
+            return self.batches(schedule, count, rng)
+        return np.array_split(np.arange(min(len(self.rows), count * schedule.batch_rows)), count)
+
+    @property
+    def _has_nothing_to_learn(self) -> bool:
+        return len(self.rows) < 4 or not self.components[0].live.any() or not self.rows.y.any()
+
+    def converge(self, schedule: Schedule, study: Study) -> "Process":
+        """Fit one unwarped component by L-BFGS, on the same few batches throughout.
+
+        Smooth data have a long ridge, towards wider scales and less noise, that noisy steps
+        would take thousands to climb.
+        """
+        if self._has_nothing_to_learn:
+            return self
+        component, batches = self.components[0], self.judges(schedule, study.rng)
+        theta, ticks = component.theta, iter(study.progress(schedule.steps, "scales"))
+        is_free = np.append(component.rates(is_first=True) > 0, not self.is_alpha_fixed)
+
+        def move_to(x: Array) -> None:
+            theta.flat[:], self.log_alpha = x[:-1], float(x[-1])
+
+        def loss(x: Array) -> tuple[float, Array]:
+            move_to(x)
+            next(ticks, None)
+            total, gradient = component.scale_prior(len(self.rows))[0], np.zeros(len(x))
+            for batch in batches:
+                self._typical_squares = None
+                own, slopes = self.gradient(batch, 1 / len(batches))
+                total, gradient = total + own, gradient + slopes
+            return total, gradient * is_free
+
+        lower, upper = np.full(len(is_free), -25.0), np.full(len(is_free), np.inf)
+        lower[-1], upper[:-1] = min(LEAST_LOG_ALPHA, self.log_alpha), 10.0
+        start, options = (
+            np.append(theta.flat, self.log_alpha),
+            {"maxfun": schedule.steps, "maxls": 6, "ftol": 1e-7},
+        )
+        with serial_blas():
+            move_to(
+                minimize(
+                    loss,
+                    start,
+                    jac=True,
+                    method="L-BFGS-B",
+                    bounds=Bounds(lower, upper),
+                    options=options,
+                ).x
+            )
+        list(ticks)  # Closes the progress bar.
+        return self
 
     def learn(self, schedule: Schedule, study: Study, label: str) -> "Process":
-        n, d = len(self.rows), int(self.components[0].live.sum())
-        if n < 4 or not d or not self.rows.y.any():
+        """Fit by Adam, on a fresh batch at each step, which keeps many parameters from overfitting."""
+        if self._has_nothing_to_learn:
             return self
+        n = len(self.rows)
         rates = [c.rates(c is self.components[0]) for c in self.components]
         optimizer = Adam(
             np.concatenate([*rates, [1.5 * (not self.is_alpha_fixed)]]), 0.8, 0.95, 1e-3
         )
         edges, pace = np.cumsum(list(map(len, rates))), min(0.3, 2 / schedule.steps**0.5)
-        # With few rows for each feature, their scales must stay alike.
-        scale_prior = SCALE_PRIOR * min(1.0, n / (4 * d))
         prior_share, batches = max(min(schedule.batch_rows / n, 1.0), 0.1), []
         with serial_blas():
             for step in study.progress(schedule.steps, label):
                 if schedule.races and step == schedule.steps // 2:
-                    self._race(self._judges(schedule, study.rng))
-                batches = batches or self._batches(schedule, 20, study.rng)
-                gradient = self.gradient(batches.pop(), prior_share, scale_prior)
+                    self._race(self.judges(schedule, study.rng))
+                batches = batches or self.batches(schedule, 20, study.rng)
+                gradient = self.gradient(batches.pop(), prior_share)[1]
                 *moves, move = np.split(
                     optimizer.step(gradient, pace * min(1, 2 - 2 * step / schedule.steps)), edges
                 )
                 for component, own in zip(self.components, moves, strict=True):
                     component.theta.flat -= own
                 if not self.is_alpha_fixed:
-                    self.log_alpha = float(np.clip(self.log_alpha - move[0], LEAST_LOG_ALPHA, 12))
+                    self.log_alpha = float(
+                        np.clip(self.log_alpha - move[0], LEAST_LOG_ALPHA, MOST_LOG_ALPHA)
+                    )
         return self
 
     def _race(self, batches: list[Array]) -> None:
@@ -292,24 +251,27 @@ class Process:
         deviance(min([(first.kernel, 0.0, 0.0), *RIVALS], key=deviance))
         self._typical_squares = None
 
-    def prune(self, schedule: Schedule, rng: np.random.Generator) -> bool:
-        """Drop a second component that fits only noise, and tell whether the first does better."""
-        with serial_blas():
-            batches, first = self._judges(schedule, rng), self.components[0]
-            # About what a component's parameters gain on pure noise.
-            price = (min(first.live.sum(), 20) + 6) * min(
-                sum(map(len, batches)) / len(self.rows), 1
-            )
-            best, components, log_alpha = self.deviance(batches), self.components, self.log_alpha
-            if len(components) > 1 and not self.is_alpha_fixed:
-                self.components = [first]
-                self.log_alpha = float(np.log(self.alpha + components[1].amplitude))
-                if (alone := self.deviance(batches)) < best + price / 2:
-                    best, components, log_alpha = alone, self.components, self.log_alpha
-            self.components, self.log_alpha = [first], 12.0
-            noise_alone = self.deviance(batches)
-            self.components, self.log_alpha = components, log_alpha
-        return bool(best + price < noise_alone)
+
+def best_process(study: Study, fitted: list[Process], n_rows: int = JUDGE_ROWS) -> Process | None:
+    """Return the likeliest process for its parameters, or None if plain noise does as well."""
+    last = fitted[-1]
+    noise = copy(fitted[0])
+    noise.log_alpha = MOST_LOG_ALPHA
+    with serial_blas():
+        (batch,) = last.batches(Schedule(1, n_rows, 1.0), 1, study.rng)
+        sizes = [
+            len(batch) / len(last.rows) * sum(c.count_parameters() for c in p.components)
+            for p in fitted
+        ]
+        deviances = [process.deviance([batch]) for process in fitted]
+        best = int(np.argmin(np.add(deviances, PRICE * np.array(sizes))))
+        if study.settings.is_least_squares:
+            return fitted[best]
+        return (
+            fitted[best]
+            if min(np.add(deviances, 2 * np.array(sizes))) + 2 < noise.deviance([batch])
+            else None
+        )
 
 
 def start_process(study: Study, components: list[Component], rows: Rows) -> Process:

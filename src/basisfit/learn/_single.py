@@ -19,9 +19,16 @@ from basisfit.basis._scales import choose_scale, given_scale
 from basisfit.basis._units import Units
 from basisfit.basis._warp import Embedding, warped_selection
 from basisfit.learn._calibration import allow_for
+from basisfit.learn._component import Component
 from basisfit.learn._greedy import select
 from basisfit.learn._layers import N_CENTERS, Learned, approximate, meet_sites
-from basisfit.learn._metric import LEARNABLE_KERNELS, Component, Schedule, start_process
+from basisfit.learn._metric import (
+    LEARNABLE_KERNELS,
+    Process,
+    Schedule,
+    best_process,
+    start_process,
+)
 from basisfit.learn._study import Study
 from basisfit.linear._base import fit_model
 from basisfit.linear._model import Model
@@ -132,19 +139,19 @@ def learn_lengths(study: Study, kernel: Any | None, thorough: bool) -> tuple[Arr
     """Return a length for each feature by marginal likelihood, and the kernel if it was None."""
     rows = study.rows
     embedding = Embedding.fit(rows.X[:2000], rows.weights[:2000], 0, fence=np.inf)
-    stand_in = kernel if kernel in LEARNABLE_KERNELS else "matern32"
+    stand_ins = (
+        ["gaussian", "matern32"]
+        if kernel is None
+        else [kernel if kernel in LEARNABLE_KERNELS else "matern32"]
+    )
 
-    def start() -> Any:
+    def start(stand_in: str) -> Process:
         return start_process(study, [Component(embedding, stand_in, -0.5)], rows)
 
-    schedule = (
-        Schedule(100, 320, races=kernel is None)
-        if thorough
-        else Schedule(50, 160, 0.5, kernel is None)
-    )
-    process = start().learn(schedule, study, "scales")
-    if not study.settings.is_least_squares and not process.prune(schedule, study.rng):
-        process = start()
+    # Few centers could not make use of more exact scales.
+    schedule = Schedule(*((25, 500) if thorough else (12, 160)), 0.0)
+    fitted = [start(stand_in).converge(schedule, study) for stand_in in stand_ins]
+    process = best_process(study, fitted, 1000 if thorough else 400) or start(stand_ins[0])
     component = process.components[0]
     return embedding.spread / component.warp().matrix, kernel or component.kernel
 

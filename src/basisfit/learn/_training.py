@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import Bounds, OptimizeResult, minimize
 
 from basisfit._arrays import Array
 from basisfit._blocks import serial_blas
@@ -78,7 +78,7 @@ class Projected:
         A, Y = (H - means) * roots, (rows.y - level) * roots
         values, V = np.linalg.eigh(A.T @ A)
         values = np.maximum(values, 0.0)
-        gains = 1 / (values + self.alpha + 1e-13 * values[-1] + 1e-200)
+        gains = 1 / (values + self.alpha + 1e-13 * values[-1] + 1e-30)
         theta["weight"] = V @ (gains[:, None] * (V.T @ (A.T @ Y)))
         theta["bias"] = level - means @ theta["weight"]
         return H @ theta["weight"] + theta["bias"] - rows.y, values
@@ -115,10 +115,13 @@ class ExactTraining:
             1e-2 if isinstance(settings.alpha, str) else float(settings.alpha) / study.mean_weight
         )
         # Plain least squares is asked for with alpha=0, so nothing else may pull either.
-        self.prior_width = np.inf if settings.is_least_squares else 2.0
+        self.prior_width = np.inf if settings.is_least_squares else 2.0 if len(held) else 6.0
         size = sum(theta[name].size for name in ("center", "precision", "direction"))
         self.flat, self.held, self.network = theta.flat[:size].copy(), held, network
         self.loss = Projected(network, train, settings.has_intercept, alpha, 0.0, self.flat.copy())
+        limits = theta.like(np.inf)
+        limits["precision"] = 30.0
+        self.bounds = Bounds(-limits.flat[:size], limits.flat[:size])
         self.n_iter, self.is_done = 0, False
         self.best, self.best_flat, self.best_iter = np.inf, theta.flat.copy(), 0
 
@@ -134,7 +137,7 @@ class ExactTraining:
                 self.flat,
                 jac=True,
                 method="L-BFGS-B",
-                bounds=None,
+                bounds=self.bounds,
                 callback=self._watch,
                 options={"maxiter": n_iter, "maxcor": 20, "ftol": 1e-15, "gtol": 1e-10},
             )

@@ -32,50 +32,49 @@ MAX_UNITS = 5000
 class RBFNetworkRegressor(Regressor):
     """``y = intercept + Σⱼ wⱼ D(rⱼ(x))``, with centers, scales and weights trained together.
 
-        Small problems are trained on all rows at once, from several starts, with the weights solved
-        for at each step. Large ones are trained by Adam. Unless there are many rows for each
-        parameter, some are held out to stop early. The weights are then solved for on all rows.
+    Small problems are trained on all rows at once, from several starts, with the weights solved
+    for at each step. Large ones are trained by Adam. Unless there are many rows for each
+    parameter, some are held out to stop early. The weights are then solved for on all rows.
 
-        Parameters
-        ----------
-        n_centers : int or "auto", default="auto"
-            The number of units. ``"auto"`` is the square root of the distinct rows, at most 256.
-        units : {"radial", "projection"}, default="radial"
-            ``rⱼ = ‖(x − ξⱼ) / λⱼ‖``, or ``|αⱼᵀx − ξⱼ| / λⱼ`` along a trained direction.
-        scale_type : {"diagonal", "unit", "shared"}, default="diagonal"
-            A length for each unit and feature, for each unit, or one for all. The last two are
-            measured in each feature's standard deviations.
-        kernel : str or callable, default="gaussian"
-            As in :class:`~basisfit.basis.RadialBasis`, except ``"uniform"``, which has no gradient.
-        normalize : bool, default=False
-            Divide each unit by the sum of all.
-        alpha : {"evidence", "loo", "gcv"} or float, default="evidence"
-            The penalty on ``‖w‖²``. With 0 the fit is plain nonlinear least squares; otherwise the
-            centers and scales are also held gently near their start.
-        fit_intercept : bool, default=True
-        max_iter : int, default=400
-            Steps on all rows, or tens of Adam's steps.
-        random_state : int, Generator, RandomState or None, default=0
-        verbose : bool, default=False
-            Show a progress bar.
+    Parameters
+    ----------
+    n_centers : int or "auto", default="auto"
+        The number of units. ``"auto"`` is the square root of the distinct rows, at most 256.
+    units : {"radial", "projection"}, default="radial"
+        ``rⱼ = ‖(x − ξⱼ) / λⱼ‖``, or ``|αⱼᵀx − ξⱼ| / λⱼ`` along a trained direction.
+    scale_type : {"diagonal", "unit", "shared"}, default="diagonal"
+        A length for each unit and feature, for each unit, or one for all. The last two are
+        measured in each feature's standard deviations.
+    kernel : str or callable, default="gaussian"
+        As in :class:`~basisfit.basis.RadialBasis`, except ``"uniform"``, which has no gradient.
+    normalize : bool, default=False
+        Divide each unit by the sum of all.
+    alpha : {"evidence", "loo", "gcv"} or float, default="evidence"
+        The penalty on ``‖w‖²``. With 0 the fit is plain nonlinear least squares; otherwise the
+        centers and scales are also held gently near their start.
+    fit_intercept : bool, default=True
+    max_iter : int, default=400
+        Steps on all rows, or tens of Adam's steps.
+    random_state : int, Generator, RandomState or None, default=0
+    verbose : bool, default=False
+        Show a progress bar.
 
-        Attributes
-        ----------
-        basis_ : RadialBasis or ProjectionBasis
-            The trained units, sorted by their centers.
-        n_iter_ : int
-            The iteration whose centers and scales were kept.
+    Attributes
+    ----------
+    basis_ : RadialBasis or ProjectionBasis
+        The trained units, sorted by their centers.
+    n_iter_ : int
+        The iteration whose centers and scales were kept.
 
-        Examples
-        --------
-        >>> import numpy as np
-    from sklearn.utils.validation import check_is_fitted
-        >>> from basisfit import RBFNetworkRegressor
-        >>> x = np.linspace(0, 10, 50).reshape(-1, 1)
-        >>> y = 3 * np.exp(-0.5 * ((x[:, 0] - 4) / 0.7) ** 2)
-        >>> peak = RBFNetworkRegressor(1, alpha=0).fit(x, y)
-        >>> print(peak.centers_.round(3), peak.scale_.round(3), peak.coef_.round(3))
-        [[4.]] [[0.7]] [3.]
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from basisfit import RBFNetworkRegressor
+    >>> x = np.linspace(0, 10, 50).reshape(-1, 1)
+    >>> y = 3 * np.exp(-0.5 * ((x[:, 0] - 4) / 0.7) ** 2)
+    >>> peak = RBFNetworkRegressor(1, alpha=0).fit(x, y)
+    >>> print(peak.centers_.round(3), peak.scale_.round(3), peak.coef_.round(3))
+    [[4.]] [[0.7]] [3.]
     """
 
     def __init__(
