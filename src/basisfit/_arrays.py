@@ -36,11 +36,15 @@ def to_host(a: Array) -> Array:
 
 def empty(shape: tuple[int, ...], a: Array) -> Array:
     """Return an array to be filled, with the dtype and device of ``a``."""
+    if isinstance(a, np.ndarray):
+        return np.empty(shape, a.dtype)
     return namespace(a).empty(shape, dtype=a.dtype, device=array_api_compat.device(a))
 
 
 def cast(a: Array, single: bool) -> Array:
     """Return ``a`` as float32 if ``single`` and as float64 otherwise, copying only if needed."""
+    if isinstance(a, np.ndarray):
+        return a.astype(np.float32 if single else np.float64, copy=False)
     xp = namespace(a)
     return xp.astype(a, xp.float32 if single else xp.float64, copy=False)
 
@@ -69,6 +73,12 @@ def decay(a: Array, rate: float) -> Array:
     if vanishing is not None:
         a[vanishing] = 0.0
     return a
+
+
+def all_finite(a: Array) -> bool:
+    if isinstance(a, np.ndarray):
+        return bool(np.isfinite(a).all())
+    return bool(namespace(a).all(namespace(a).isfinite(a)))
 
 
 def row_squares(a: Array) -> Array:

@@ -1,20 +1,22 @@
 """Map and reduce over rows: *chunks* go to threads, and their *blocks* fit the cache."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from basisfit._arrays import Array, empty
+from basisfit._arrays import Array
 
 T = TypeVar("T")
 
-BLOCK_ENTRIES = 2**16
-CHUNK_ENTRIES = 2**20
+# Each NumPy call hands the GIL over, so blocks are as large as the last cache allows.
+BLOCK_ENTRIES = 2**18
+MAX_BLOCKS_A_CHUNK = 16
 # Under this many entries of work, starting threads costs more than it saves.
 PARALLEL_ENTRIES = 2**19
 
@@ -74,6 +76,15 @@ def blocks(n_rows: int, width: int, min_rows: int = 32) -> list[slice]:
     return spans(n_rows, max(BLOCK_ENTRIES // max(width, 1), min_rows))
 
 
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return threads that outlive a call. They start only when no other is idle.
+
+    A forked process inherits the pool but not its threads, and so needs its own.
+    """
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="basisfit")
+
+
 def count_workers(n_rows: int, width: int) -> int:
     return min(serial_blas.allowed(), n_rows) if n_rows * width >= PARALLEL_ENTRIES else 1
 
@@ -105,37 +116,32 @@ def share_out(
             raise
 
     first, *others = spans(n_rows, -(-n_rows // n_workers))
-    with serial_blas(), ThreadPoolExecutor(len(others)) as pool:
+    with serial_blas():
+        futures = [_pool(os.getpid()).submit(run, share) for share in others]
         try:
-            futures = [pool.submit(run, share) for share in others]
             results: list[Any] = [run(first), *(future.result() for future in futures)]
         finally:
             stop.set()
+            wait(futures)
     return results
 
 
-def map_chunks(function: Callable[[slice], T], n_rows: int, width: int) -> list[T]:
-    """Return ``function(rows)`` for each chunk of rows that hold ``width`` entries each."""
+def map_chunks(function: Callable[[slice], T], n_rows: int, width: int, growth: int = 1) -> list[T]:
+    """Return ``function(rows)`` for each chunk of rows that hold ``width`` entries each.
+
+    A chunk is one block, or up to ``growth`` of them where it is read at a fraction of that width.
+    """
     shares = share_out(
         lambda chunks: [function(rows) for rows in chunks],
         n_rows,
-        max(CHUNK_ENTRIES // max(width, 1), 64),
+        max(BLOCK_ENTRIES * min(growth, MAX_BLOCKS_A_CHUNK) // max(width, 1), 64),
         count_workers(n_rows, width),
     )
     return [result for share in shares for result in share]
 
 
-def fill_rows(
-    pieces: Callable[[slice], Iterator[Array]], shape: tuple[int, ...], width: int, template: Array
-) -> Array:
-    """Return the array whose chunk ``rows`` is the arrays of ``pieces(rows)``, stacked."""
-    out = empty(shape, template)
+def fill_blocks(out: Array, fill: Callable[[slice, Array], None], width: int) -> Array:
+    """Have threads call ``fill(rows, out[rows])`` for each block of rows."""
 
-    def fill(rows: slice) -> None:
-        start = rows.start
-        for piece in pieces(rows):
-            out[start : start + piece.shape[0], ...] = piece
-            start += piece.shape[0]
-
-    map_chunks(fill, shape[0], width)
+    map_chunks(lambda rows: fill(rows, out[rows]), len(out), width)
     return out

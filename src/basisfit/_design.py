@@ -1,13 +1,13 @@
 """A fitted basis as the solver sees it: plain arrays, and the functions of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from basisfit._arrays import Array, cast, like, namespace
-from basisfit._blocks import blocks, fill_rows
+from basisfit._arrays import Array, cast, empty, like, namespace
+from basisfit._blocks import blocks, map_chunks
 from basisfit._inputs.selection import Selection
 from basisfit._inputs.table import Table
 from basisfit._penalty import Penalty
@@ -62,6 +62,10 @@ class Design:
     def lift(self, X: Array, single: bool) -> Array:
         """Encode the selected features, which are float64."""
         return cast(X, single)
+
+    def fill(self, rows: Any, out: Array) -> None:
+        """Write :meth:`block` into an array of its dtype. Working in place there saves a copy."""
+        out[...] = self.block(rows)
 
     def dot(self, rows: Any, coef: Array) -> Array:
         """Return ``Φ coef``."""
@@ -140,6 +144,26 @@ class Identity(Design):
         return np.broadcast_to(weights, rows.shape)
 
 
+def _fill_by_blocks(
+    design: Design,
+    table: Table,
+    fill: Callable[[Any, Array], None],
+    shape: tuple[int, ...],
+    single: bool,
+    min_rows: int,
+) -> Array:
+    out = empty((len(table), *shape), table.template(table.single))
+
+    def fill_chunk(chunk: slice) -> None:
+        rows, part = design.encode(table[chunk], single), out[chunk, ...]
+        for block in blocks(chunk.stop - chunk.start, design.width, min_rows):
+            fill(rows[block, ...], part[block, ...])
+
+    growth = design.width // (2 * design.selection.width + 2) or 1
+    map_chunks(fill_chunk, len(table), design.width, growth)
+    return out
+
+
 def map_design(
     design: Design,
     table: Table,
@@ -154,17 +178,17 @@ def map_design(
     A function that reads a large matrix for each block wants a larger ``min_rows``.
     """
 
-    def pieces(chunk: slice) -> Iterator[Array]:
-        rows = design.encode(table[chunk], single)
-        for block in blocks(chunk.stop - chunk.start, design.width, min_rows):
-            yield cast(function(rows[block, ...]), table.single)
+    def fill(rows: Any, out: Array) -> None:
+        out[...] = cast(function(rows), table.single)
 
-    return fill_rows(pieces, (len(table), *shape), design.width, table.template(table.single))
+    return _fill_by_blocks(design, table, fill, shape, single, min_rows)
 
 
 def design_matrix(design: Design, table: Table) -> Array:
     single = table.single and design.rounding * SINGLE_EPS < SINGLE_TOLERANCE / 10
-    return map_design(design, table, design.block, (design.n_basis,), single)
+    if single != table.single:
+        return map_design(design, table, design.block, (design.n_basis,))
+    return _fill_by_blocks(design, table, design.fill, (design.n_basis,), single, 32)
 
 
 def with_ones(block: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from basisfit._arrays import Array, like, namespace, to_host
+from basisfit._arrays import Array, all_finite, like, namespace, to_host
 from basisfit._blocks import map_chunks
 from basisfit._inputs import cells
 from basisfit._inputs.batch import Batch
@@ -107,10 +107,9 @@ class FrameSelection(Selection):
             if self.numeric
             else np.empty((len(table), 0))
         )
-        xp = namespace(X)
-        gaps = xp.isnan(X)
-        if not (self.flagged or self.labels or xp.any(gaps)):
+        if not (self.flagged or self.labels) and all_finite(X):
             return X
+        gaps = namespace(X).isnan(X)
         filled = self.imputer.fill(to_host(X).astype(np.float64))
         parts = [
             filled,

@@ -14,6 +14,9 @@ from basisfit._blocks import map_chunks
 from basisfit._inputs import cells
 from basisfit._inputs.table import Table, as_array
 
+NUMBERS = np.array("number")
+"""The kinds of a parameter that holds nothing else."""
+
 
 def find_columns(columns: Any, headers: list[Any] | None, n_columns: int) -> tuple[int, ...]:
     """Return the positions that a ``columns`` parameter names."""
@@ -109,9 +112,16 @@ class Selection:
             gradient[:, column] += slopes[:, position]
         return gradient
 
+    @property
+    def _is_untimed(self) -> bool:
+        return "date" not in self.kinds and "duration" not in self.kinds
+
     def lengths(self, value: Any, name: str) -> Array:
         """Return a scale or a period in float64, durations in seconds, after checking its kind."""
         array, kinds = parameter_array(value, name)
+        if kinds is NUMBERS and self._is_untimed:
+            return array
+        kinds = np.broadcast_to(kinds, array.shape)
         if np.any(kinds == "date"):
             raise TypeError(f"{name} is a date, but must be a length: give a duration.")
         timed = kinds == "duration"
@@ -130,7 +140,7 @@ class Selection:
     def positions(self, value: Any, name: str) -> Array:
         """Return centers in float64, after checking their kind. Numbers serve as seconds."""
         array, kinds = parameter_array(value, name)
-        for feature, wanted in enumerate(self.kinds):
+        for feature, wanted in enumerate(() if kinds is NUMBERS else self.kinds):
             own = kinds[:, feature : feature + 1] if kinds.ndim == 2 else kinds
             if wrong := set(own[own != "number"].tolist()) - {wanted}:
                 raise TypeError(f"{name} holds {min(wrong)}s where its column of X has {wanted}s.")
@@ -145,7 +155,7 @@ def parameter_array(value: Any, name: str) -> tuple[Array, Array]:
         return floats, np.broadcast_to(Selection.of(table).kinds, floats.shape)
     array = to_host(as_array(value, name))
     if array.dtype.kind in "biuf" or not array.size:
-        return np.array(array, dtype=np.float64), np.broadcast_to("number", array.shape)
+        return np.array(array, dtype=np.float64), NUMBERS
     kinds, converted = zip(*map(cells.from_array, array.reshape(-1, 1)), strict=True)
     if any(kind in cells.LABEL_KINDS for kind in kinds):
         raise ValueError(f"{name} must hold numbers, dates or durations; got {value!r}.")

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import array_api_compat
@@ -11,7 +10,7 @@ import numpy as np
 import scipy.sparse
 import sklearn
 
-from basisfit._arrays import Array, cast, is_single, like, namespace, to_host
+from basisfit._arrays import Array, all_finite, cast, is_single, like, namespace, to_host
 from basisfit._inputs import cells
 from basisfit._inputs.cells import Kind
 
@@ -20,13 +19,8 @@ class Table:
     """Rows and columns of X. Indexing picks rows and copies no data."""
 
     def __init__(self, X: Any, name: str = "X", *, on_host: bool = False) -> None:
-        if scipy.sparse.issparse(X):
-            raise TypeError(
-                f"{name} is a sparse matrix of shape {X.shape}, but dense data is required: "
-                f"pass {name}.toarray(), or set sparse_output=False on the encoder that made it."
-            )
-        if nw.dependencies.is_polars_lazyframe(X):
-            raise TypeError(f"{name} is a lazy frame: pass {name}.collect().")
+        if not isinstance(X, np.ndarray):
+            _refuse_sparse_or_lazy(X, name)
         self.name = name
         self.headers: list[Any] | None = None
         self._frame: Any = None
@@ -53,7 +47,8 @@ class Table:
         return len(self._rows)
 
     def __getitem__(self, rows: slice | Array) -> "Table":
-        view = copy(self)
+        view = object.__new__(Table)  # copy.copy would take as long as predicting a row.
+        view.__dict__.update(vars(self))
         if isinstance(self._rows, range) and not isinstance(rows, slice):
             view._rows = self._rows.start + self._rows.step * rows
         else:
@@ -93,8 +88,7 @@ class Table:
             X = np.empty((len(self), len(columns)), order="F")
             for position, column in enumerate(columns):
                 X[:, position] = self._floats(column)
-        xp = namespace(X)
-        if not xp.all(xp.isfinite(X)):
+        if not all_finite(X):
             self._refuse_non_finite(to_host(X), columns, allow_nan)
         return X
 
@@ -170,6 +164,16 @@ class Table:
                 f"{self.describe(columns[position])} contains {what}, in row {self._rows[row]}. "
                 "Drop such rows, or fill them in with an imputer such as SimpleImputer."
             )
+
+
+def _refuse_sparse_or_lazy(X: Any, name: str) -> None:
+    if scipy.sparse.issparse(X):
+        raise TypeError(
+            f"{name} is a sparse matrix of shape {X.shape}, but dense data is required: "
+            f"pass {name}.toarray(), or set sparse_output=False on the encoder that made it."
+        )
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError(f"{name} is a lazy frame: pass {name}.collect().")
 
 
 def is_dask(X: Any) -> bool:

@@ -52,7 +52,7 @@ class Neighborhoods(Design):
 
     @property
     def width(self) -> int:
-        return N_NEIGHBORS**2 // 2
+        return N_NEIGHBORS**2
 
     @cached_property
     def tree(self) -> KDTree:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from basisfit._arrays import Array, cast, decay, like, namespace
-from basisfit._blocks import blocks, fill_rows
-from basisfit._design import Design, with_ones
+from basisfit._arrays import Array, cast, decay, empty, like, namespace
+from basisfit._blocks import fill_blocks
+from basisfit._design import Design
 from basisfit._penalty import Penalty
 from basisfit.basis._distances import Distances, Projections
 from basisfit.basis._kernels import Kernel, get_kernel
@@ -93,7 +93,12 @@ class Units(Design):
     def _squared(self, rows: Array) -> Array:
         return self.distances.squared(rows, self.profile.is_sharp)
 
-    def _values(self, rows: Array) -> Array:
+    def _values(self, rows: Array, out: Array = None) -> Array:
+        """Return the units, which may or may not be in ``out``."""
+        if self.shape == "gaussian" and not self.normalize:
+            values = self.distances.gaussians(rows, out)
+            if values is not None:
+                return values
         s, kernel = self._squared(rows), self.profile
         if not self.normalize:
             return kernel.value(s)
@@ -110,11 +115,19 @@ class Units(Design):
         return values
 
     def block(self, rows: Array) -> Array:
-        block = self._values(rows)
+        if not (self.tail or self.include_bias):
+            return self._values(rows)
+        self.fill(rows, block := empty((rows.shape[0], self.n_basis), rows))
+        return block
+
+    def fill(self, rows: Array, out: Array) -> None:
+        units = out[:, self.units]
+        if (values := self._values(rows, units)) is not units:
+            units[...] = values
+        if self.include_bias:
+            out[:, 0] = 1.0
         if self.tail:
-            tail = self.tail.block(self._tail_rows(rows))
-            block = namespace(block).concat([block, tail], axis=1)
-        return with_ones(block) if self.include_bias else block
+            out[:, self.units.stop :] = self.tail.block(self._tail_rows(rows))
 
     def dot(self, rows: Array, coef: Array) -> Array:
         total = self._values(rows) @ coef[self.units, :]
@@ -191,10 +204,10 @@ class Units(Design):
             return Penalty.identity(len(centers)).padded(self.include_bias, n_tail)
         rows, size = self.lift(centers, False), len(centers)
 
-        def pieces(chunk: slice) -> Any:
-            return (self._values(rows[chunk][part]) for part in blocks(len(rows[chunk]), size))
+        def fill(part: slice, out: Array) -> None:
+            out[...] = self._values(rows[part])
 
-        penalty = Penalty(fill_rows(pieces, (size, size), size, centers))
+        penalty = Penalty(fill_blocks(np.empty((size, size)), fill, size))
         if self.tail or self.profile.grows:
             tail = self.tail.block(centers) if self.tail else np.empty((size, 0))
             penalty.constraints = np.column_stack([np.ones(size), tail])

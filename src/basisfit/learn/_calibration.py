@@ -3,7 +3,7 @@
 import numpy as np
 
 from basisfit._arrays import Array
-from basisfit._blocks import blocks, map_chunks
+from basisfit._blocks import map_chunks
 from basisfit.learn._study import Study
 from basisfit.linear._layer import Layer
 from basisfit.linear._model import Calibration, Model
@@ -64,10 +64,11 @@ def layer_values(layer: Layer, X: Array, variance: bool = False) -> Array:
 
     def values(chunk: slice) -> Array:
         rows = design.lift(X[chunk], False)
-        if variance:
-            return layer.variance(rows)
-        parts = [design.dot(rows[part], estimate.coef) for part in blocks(len(rows), design.width)]
-        return np.vstack(parts) + estimate.intercept
+        return (
+            layer.variance(rows)
+            if variance
+            else design.dot(rows, estimate.coef) + estimate.intercept
+        )
 
     values(slice(0, 1))  # Fills caches, before threads do.
     return np.vstack(map_chunks(values, len(X), design.width))

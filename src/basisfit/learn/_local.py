@@ -125,7 +125,7 @@ def learn_locality(
         locality = Locality.of(Process([component], rows, 0.0).learn(schedule, study, "local"))
         design, Z = locality.design(train.X, train.weights), locality.warp(held.X)
         correction = np.vstack(
-            map_chunks(lambda r, d=design, Z=Z: d.dot(Z[r], residuals), len(Z), 4 * design.width)
+            map_chunks(lambda r, d=design, Z=Z: d.dot(Z[r], residuals), len(Z), design.width)
         )
         weighted = correction * held.weights[:, None]
         share = float(

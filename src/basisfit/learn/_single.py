@@ -21,7 +21,7 @@ from basisfit.basis._warp import Embedding, warped_selection
 from basisfit.learn._calibration import allow_for
 from basisfit.learn._component import Component
 from basisfit.learn._greedy import select
-from basisfit.learn._layers import N_CENTERS, Learned, approximate, meet_sites
+from basisfit.learn._layers import MAX_CONDITION, N_CENTERS, Learned, approximate, meet_sites
 from basisfit.learn._metric import (
     LEARNABLE_KERNELS,
     Process,
@@ -76,6 +76,8 @@ def fit_single(study: Study, data: Data, basis: RadialBasis) -> tuple[Model, Lea
             f"noise_std=0 interpolates {len(study.sites):,} distinct rows, which "
             f"{len(basis.centers_):,} centers cannot. Leave n_centers and centers at 'auto'."
         )
+    if learns_scale:
+        settings = replace(settings, max_condition=MAX_CONDITION)
     model = (approximate if needs_local else fit_model)(basis.design_, data, settings)
     if settings.noise == 0:
         meet_sites(model, study, always=needs_local)

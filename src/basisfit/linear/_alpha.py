@@ -56,12 +56,17 @@ class Spectrum:
         squares, dof = self.residuals(alphas)
         return self.n_left * (np.log(squares + np.finfo(float).tiny) - 2 * np.log(dof))
 
-    def choose(self, rule: str, noise: float | None, loo: Criterion) -> Array:
-        """Return each output's best alpha."""
+    def choose(
+        self, rule: str | float | Array, noise: float | None, loo: Criterion | None = None
+    ) -> Array:
+        """Return each output's alpha: the one given, or the best by a rule."""
+        if not isinstance(rule, str):
+            return np.full(len(self.rest), rule, dtype=float)
         top = self.values.max(initial=0.0)
         if top == 0:
             return np.ones(len(self.rest))
         criterion = {"evidence": self.evidence(noise), "gcv": self.gcv, "loo": loo}[rule]
+        assert criterion is not None
         can_interpolate = np.count_nonzero(self.values > self.floor) >= self.n_left
         low = max(self.floor, 1e-6 * self.values[self.values > self.floor].min(initial=top))
         if not can_interpolate and rule != "loo":

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from basisfit._arrays import EPS, Array, like, namespace, row_squares
-from basisfit._blocks import blocks, fill_rows, serial_blas
+from basisfit._blocks import fill_blocks, serial_blas
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.rows import Sites, merge_copies
@@ -61,17 +61,16 @@ class KrigingLayer(Layer):
 
     def _matrices(self) -> tuple[Array, Array]:
         """Return K and P, both weighted."""
-        n, tails = len(self.roots), {}
-        is_weighted = np.any(self.roots != 1)
+        n, tails, is_weighted = len(self.roots), {}, np.any(self.roots != 1)
 
-        def pieces(chunk: slice) -> Any:
-            for part in blocks(chunk.stop - chunk.start, n):
-                rows = slice(chunk.start + part.start, chunk.start + part.stop)
-                block = self.design.block(self.rows[rows, ...])
-                tails[rows.start], K = self._tail(block), block[:, self.units]
-                yield K * self.roots[rows] * self.roots.T if is_weighted else K
+        def fill(rows: slice, out: Array) -> None:
+            block = self.design.block(self.rows[rows, ...])
+            tails[rows.start], out[...] = self._tail(block), block[:, self.units]
+            if is_weighted:
+                out *= self.roots[rows]
+                out *= self.roots.T
 
-        K = fill_rows(pieces, (n, n), n, self.roots)
+        K = fill_blocks(np.empty((n, n)), fill, n)
         return K, np.vstack([tails[start] for start in sorted(tails)]) * self.roots
 
     def _solve(self, batch: Batch, site_of: Array) -> None:

@@ -15,7 +15,7 @@ from basisfit._inputs.data import Data
 from basisfit._inputs.rows import merge_copies
 from basisfit.linear._least_squares import least_squares
 from basisfit.linear._posterior import Estimate, Posterior, Settings
-from basisfit.linear._ridge import by_cholesky, by_spectrum
+from basisfit.linear._ridge import by_cholesky, by_rows, by_spectrum
 from basisfit.linear._summary import Origin, Summary, summarize, weighted_rows
 from basisfit.linear._whitening import Whitening
 
@@ -97,9 +97,20 @@ class SummaryLayer(Layer):
     def posterior(self) -> Posterior:
         return self._solve(None)
 
-    @property
+    @cached_property
     def estimate(self) -> Estimate:
-        return self.posterior.estimate
+        return self._by_rows() or self.posterior.estimate
+
+    def _by_rows(self) -> Estimate | None:
+        summary, settings, terms = self.summary, self.settings, self.design.terms()
+        is_wide = not summary.is_gram and len(summary.matrix) < self.design.n_basis
+        is_loo = isinstance(settings.alpha, str) and settings.alpha == "loo"
+        if not is_wide or len(terms) > 1 or is_loo or settings.is_least_squares:
+            return None
+        if (penalty := terms[0].penalty(settings.penalty)).matrix.ndim > 1 or penalty.is_free.any():
+            return None
+        with serial_blas(len(summary.matrix) < MIN_THREADED_COLUMNS):
+            return by_rows(summary, self.origin, penalty, settings)
 
     @cached_property
     def target_variance(self) -> Array:
@@ -137,25 +148,38 @@ class SummaryLayer(Layer):
         return list(map(slice, edges, edges[1:]))
 
     @cached_property
-    def _kernel_norms(self) -> dict[int, tuple[Array, Whitening, float]]:
-        """For each term under a decaying kernel's norm: its units, their whitening and k(x, x)."""
-        norms = {}
-        for position, term in enumerate(
-            [] if self.settings.is_least_squares else self.design.terms()
-        ):
+    def _kernel_norms(self) -> dict[int, tuple[Array, Whitening, float, float]]:
+        """For each term under a decaying kernel's norm: its units, their whitening, k(x, x), and
+        how much of that they leave unexplained at an average training row.
+        """
+        norms, summary, origin = {}, self.summary, self.origin
+        terms = [] if self.settings.is_least_squares else self.design.terms()
+        for position, term in enumerate(terms):
             penalty = replace(term.penalty(self.settings.penalty), constraints=None)
-            if penalty.prior_variance is not None:
+            if (prior := penalty.prior_variance) is not None:
                 units = self._spans[position].start + np.flatnonzero(~penalty.is_free)
-                norms[position] = units, Whitening.of([penalty], units), penalty.prior_variance
+                whitening = Whitening.of([penalty], units)
+                explained = summary.mean_square(origin, units, whitening.blocks[0])
+                norms[position] = units, whitening, prior, max(prior - explained, EPS)
         return norms
 
-    def _explained(self, block: Array, position: int) -> tuple[Array, float, Array]:
-        """Return a kernel term's whitened columns, its k(x, x) and its prior's amplitude."""
-        units, whitening, prior = self._kernel_norms[position]
+    def _amplitude(self, position: int) -> Array:
+        """Return the variance of a term's prior, in units of its kernel."""
         estimate = self.estimate
-        amplitude = estimate.noise**2 / (estimate.alpha * estimate.term_factors[position])
+        return estimate.noise**2 / (estimate.alpha * estimate.term_factors[position])
+
+    def _explained(self, block: Array, position: int) -> tuple[Array, float, Array]:
+        """Return a kernel term's whitened columns, its k(x, x), and the amplitude of the rest.
+
+        Among the rows, whatever the centers miss has already been counted as noise. So there the
+        rest is held to a small part of that.
+        """
+        units, whitening, prior, typical_rest = self._kernel_norms[position]
+        most = (
+            0.1 * self.estimate.noise**2 * self.summary.count / self.summary.weight / typical_rest
+        )
         whitened = whitening.columns(namespace(block).take(block, like(units, block), axis=1))
-        return whitened, prior, amplitude
+        return whitened, prior, np.minimum(self._amplitude(position), most)
 
     def variance(self, rows: Any, term: int | None = None) -> Array:
         block = self.design.block(rows)
@@ -170,12 +194,13 @@ class SummaryLayer(Layer):
         for position, (part, part_rows) in enumerate(parts):
             if term not in (None, position):
                 continue
+            far, novelty = self.target_variance, part.novelty(part_rows)
             if position in self._kernel_norms:
-                whitened, prior, amplitude = self._explained(block, position)
-                unexplained = namespace(A).abs(prior - row_squares(whitened))
-                total += unexplained[:, None] * like(amplitude, A)
-            elif (novelty := part.novelty(part_rows)) is not None:
-                total += novelty[:, None] * like(self.target_variance, A)
+                whitened, prior, near = self._explained(block, position)
+                total += namespace(A).abs(prior - row_squares(whitened))[:, None] * like(near, A)
+                far = prior * (self._amplitude(position) - near)
+            if novelty is not None:
+                total += novelty[:, None] * like(far, A)
         return total
 
     def covariance(self, a: Any, b: Any, output: int) -> Array:
@@ -209,7 +234,9 @@ def _absorb(
         if old is not None:
             summary = (old.summary.as_gram() if as_gram else old.summary) + summary
         layer = SummaryLayer(design, settings, origin, summary, as_gram, next_check)
-        if count >= next_check:
+        if count >= next_check and (estimate := layer._by_rows()) is not None:
+            layer.estimate, layer.next_check = estimate, origin.n_columns
+        elif count >= next_check:
             # Solving at every fourfold growth costs a stream next to nothing.
             layer.posterior = layer._solve(data if old is None else None)
             layer.trusts_gram, layer.next_check = layer._gram_suffices(), 4 * count
@@ -230,6 +257,6 @@ def _row_sum(
         def over_chunk(rows: slice) -> Array:
             return function(*map(to_host, weighted_rows(design, origin, batch[rows])))
 
-        return sum(map_chunks(over_chunk, len(batch), 2 * (design.width + batch.y.shape[1])))
+        return sum(map_chunks(over_chunk, len(batch), design.width + batch.y.shape[1], 2))
 
     return data.total(over_batch)

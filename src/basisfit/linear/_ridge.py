@@ -12,7 +12,7 @@ from basisfit.linear._posterior import Estimate, NullSpace, Posterior, Settings,
 from basisfit.linear._reduction import Reduction, free_columns, rounding_levels
 from basisfit.linear._reml import term_factors
 from basisfit.linear._summary import Origin, Summary
-from basisfit.linear._whitening import Whitening, kernel_factor
+from basisfit.linear._whitening import Whitening, confine, kernel_factor
 
 RowSum = Callable[[Callable[[Array, Array], Array]], Array]
 """Sums a function of the weighted rows (A, Y) over all chunks of the training data."""
@@ -115,11 +115,9 @@ def by_spectrum(
     for decompose in (_by_eigenvalues, _by_singular_values):
         spectrum, V = decompose(A, problem)
         directions = whitening.weights(V)
-        if isinstance(settings.alpha, str):
-            loo = _loo(problem, spectrum, directions, row_sum)
-            alpha = spectrum.choose(settings.alpha, settings.noise, loo)
-        else:
-            alpha = np.full(len(spectrum.rest), settings.alpha, dtype=float)
+        alpha = spectrum.choose(
+            settings.alpha, settings.noise, _loo(problem, spectrum, directions, row_sum)
+        )
         values = spectrum.values
         # Eigenvalues are three times cheaper, but they too square the condition number.
         least = values.min(initial=np.inf) if len(values) >= min(problem.n_left, A.shape[1]) else 0
@@ -130,17 +128,11 @@ def by_spectrum(
 
     gains = np.vstack([np.ones((problem.n_free, len(alpha))), 1 / (values[:, None] + alpha)])
     u = np.sqrt(values)[:, None] * spectrum.signal * gains[problem.n_free :]
-    (squares,), (residual_dof,) = spectrum.residuals(alpha[None])
-    noise = noise_level(squares, residual_dof, settings)
-    loss = spectrum.evidence(settings.noise)(alpha[None])[0] + problem.log_det
-    estimate = Estimate(
-        *split_weights(problem.weights(directions @ u), origin),
-        alpha=alpha,
-        noise=noise,
-        dof=problem.n_free + values @ gains[problem.n_free :],
-        log_evidence=(summary.log_weight - loss) / 2,
-        term_factors=factors,
+    theta = problem.weights(directions @ u)
+    estimate = _estimate(
+        theta, spectrum, alpha, problem.log_det, summary, origin, settings, factors
     )
+    noise, squares = estimate.noise, spectrum.residuals(alpha[None])[0][0]
     root, null_space = problem.root(directions), None
     if V.shape[1] < len(V):
         null_space = NullSpace(whitening, problem.free, problem.regression, V, noise**2 / alpha)
@@ -148,6 +140,66 @@ def by_spectrum(
     if problem.is_free_singular:  # With more rows, a Gram's rounding could pass for a direction.
         condition = np.inf
     return Posterior(estimate, root, gains, null_space, condition)
+
+
+def by_rows(
+    summary: Summary, origin: Origin, penalty: Penalty, settings: Settings
+) -> Estimate | None:
+    """Solve a design wider than it is tall from the products of its rows, under a diagonal penalty.
+
+    This reads the design three times and leaves the covariance for when it is wanted. Return None
+    if the rows are too nearly dependent for their products to keep the digits.
+    """
+    first, Y = int(origin.has_intercept), summary.cross
+    A, inverse = summary.matrix[:, first:], 1 / penalty.matrix
+    if penalty.relative:
+        variances = (summary.column_squares / summary.weight - summary.means(origin) ** 2)[first:]
+        floor = np.maximum(rounding_levels(summary, origin) ** 2, 1e-6 * summary.column_squares)[
+            first:
+        ]
+        if np.any((variances * summary.weight <= floor) & (summary.column_squares[first:] > 0)):
+            return None
+        inverse = inverse / np.where(variances > 0, variances, np.inf)
+    whitened = A if np.all(inverse == 1) else A * np.sqrt(inverse)
+    size = np.linalg.norm(summary.matrix[:, :first]) or 1.0
+    Q, products = summary.matrix[:, :first] / size, whitened @ whitened.T
+    total = np.trace(products)
+    values, U = np.linalg.eigh(confine(products, Q, sign=-1.0))
+    values, U = values[first:], U[:, first:]
+    if len(values) < 2 or values[0] * settings.max_condition / 100 <= total:
+        return None
+    rest = summary.squares + EPS**2 * summary.target_squares
+    spectrum = Spectrum(values, U.T @ Y, rest, summary.count - first, 16 * EPS * values[-1])
+    alpha = spectrum.choose(settings.alpha, settings.noise)
+    coef = inverse[:, None] * (A.T @ (U @ (spectrum.signal / (values[:, None] + alpha))))
+    theta = np.vstack([(Q.T @ Y - Q.T @ A @ coef) / size, coef])
+    return _estimate(
+        theta, spectrum, alpha, 2 * np.log(size), summary, origin, settings, np.ones(1)
+    )
+
+
+def _estimate(
+    theta: Array,
+    spectrum: Spectrum,
+    alpha: Array,
+    log_det: float,
+    summary: Summary,
+    origin: Origin,
+    settings: Settings,
+    factors: Array,
+) -> Estimate:
+    """``log_det`` is that of the Gram matrix of the unpenalized columns."""
+    (squares,), (residual_dof,) = spectrum.residuals(alpha[None])
+    loss = spectrum.evidence(settings.noise)(alpha[None])[0] + log_det
+    values = spectrum.values[:, None]
+    return Estimate(
+        *split_weights(theta, origin),
+        alpha=alpha,
+        noise=noise_level(squares, residual_dof, settings),
+        dof=summary.count - spectrum.n_left + np.sum(values / (values + alpha), axis=0),
+        log_evidence=(summary.log_weight - loss) / 2,
+        term_factors=factors,
+    )
 
 
 def _spectrum(

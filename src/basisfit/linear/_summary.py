@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -89,11 +89,11 @@ class Summary:
         tallies = a.count + b.count, a.weight + b.weight, a.log_weight + b.log_weight
         return Summary(*sums, is_gram, *tallies)
 
-    @property
+    @cached_property
     def column_squares(self) -> Array:
         """``diag(AᵀA)``."""
         A = self.matrix
-        return A.diagonal() if self.is_gram else np.einsum("ij,ij->j", A, A)
+        return A.diagonal().copy() if self.is_gram else np.einsum("ij,ij->j", A, A)
 
     @property
     def target_squares(self) -> Array:
@@ -105,6 +105,15 @@ class Summary:
         if not origin.has_intercept:
             return np.zeros(origin.n_columns)
         return (self.matrix[0] if self.is_gram else self.matrix[:, 0] @ self.matrix) / self.weight
+
+    def mean_square(self, origin: Origin, units: Array, W: Array) -> float:
+        """Return the weighted mean of ``‖φ W‖²`` over the rows, for some columns φ of Φ."""
+        columns, shift = units + origin.has_intercept, origin.phi[units] @ W
+        if self.is_gram:
+            total = np.vdot(self.matrix[np.ix_(columns, columns)] @ W, W)
+        else:
+            total = np.sum((self.matrix[:, columns] @ W) ** 2)
+        return float(total / self.weight + (2 * self.means(origin)[columns] @ W + shift) @ shift)
 
     def target_variance(self, origin: Origin) -> Array:
         sums = self.cross[0] if self.is_gram else self.matrix[:, 0] @ self.cross
@@ -161,9 +170,9 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
         "Use at most 20,000 functions: lower n_centers or degree.",
     )
     # Adding a chunk to the sums costs width², so wide designs need tall chunks.
-    chunk_rows = max(2**18 // (design.width + n_outputs), min(4 * width, 4096))
-    if not as_gram:
-        chunk_rows = max(chunk_rows, 4 * width)
+    chunk_rows = max(2**19 // (design.width + n_outputs), min(4 * width, 4096))
+    if not as_gram:  # QR holds three copies of its chunk.
+        chunk_rows = max(2**18 // (design.width + n_outputs), 3 * width)
     worker_bytes = 8 * width * (2 * width + (1 if as_gram else 3) * chunk_rows)
     n_workers = min(count_workers(n_rows, 4 * width), max(WORKERS_BYTES // worker_bytes, 1))
     if not as_gram and n_rows < 4 * width * n_workers:
@@ -216,10 +225,14 @@ def _root(parts: Iterator[tuple[Array, Array]]) -> Summary:
     kept, squares = None, 0.0
     for A, Y in parts:
         xp = namespace(A)
-        rows = xp.concat([A, Y], axis=1)
-        if kept is not None:
-            rows = xp.concat([like(np.hstack(kept), A), rows], axis=0)
-        *kept, dropped = _compress(rows, A.shape[1])
+        width, earlier = A.shape[1], [] if kept is None else [like(np.hstack(kept), A)]
+        if not earlier and A.shape[0] <= width:
+            kept, squares = [to_host(A), to_host(Y)], np.zeros(Y.shape[1])
+            continue
+        A = xp.concat([A, Y], axis=1)  # Rebinding frees each copy as the next is made.
+        A = xp.concat([*earlier, A], axis=0) if earlier else A
+        *kept, dropped = _compress(A, width)
+        del A
         squares = squares + dropped
     assert kept is not None
     return Summary(kept[0], kept[1], squares, is_gram=False)
