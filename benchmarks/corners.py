@@ -59,10 +59,12 @@ def transformers(C):
             by_hand(lambda X: np.hstack([np.sin(a := angles(X)), np.cos(a)])),
         ),
         "CategoricalBasis": (b.CategoricalBasis(), OneHotEncoder(sparse_output=False)),
-        "Term": (b.Term(powers), ColumnTransformer([("t", powers, slice(None))])),
+        "Term": (b.Term(powers), ColumnTransformer([("t", powers, list(range(d)))])),
         "SumBasis": (
             b.PolynomialBasis(1) + b.RadialBasis(centers=C, scale=1),
-            ColumnTransformer([("a", "passthrough", slice(None)), ("b", gaussian, slice(None))]),
+            ColumnTransformer(
+                [("a", "passthrough", list(range(d))), ("b", gaussian, list(range(d)))]
+            ),
         ),
     }
 
@@ -72,6 +74,11 @@ def transformer_calls(X, y, C, wrap):
         data = wrap(np.sign(X) if name == "CategoricalBasis" else X)
         yield f"{name}.fit_transform", *(partial(e.fit_transform, data) for e in (ours, peer))
         yield f"{name}.transform", *(partial(e.transform, data) for e in (ours, peer))
+
+
+def _with_std(model, X):
+    """BayesianRidge cannot take a polars frame here, so its user has to convert that."""
+    return model.predict(X.to_numpy() if isinstance(X, pl.DataFrame) else X, return_std=True)
 
 
 def regressor_calls(X, y, C, wrap):
@@ -98,7 +105,7 @@ def regressor_calls(X, y, C, wrap):
             yield f"{name}.fit", *(partial(e.fit, data, y) for e in (ours, peer))
             yield f"{name}.score", *(partial(e.score, data, y) for e in (ours, peer))
         yield f"{name}.predict", *(partial(e.predict, data) for e in (ours, peer))
-        with_std = partial(bayes.predict, data, return_std=True)
+        with_std = partial(_with_std, bayes, data)
         yield f"{name}.predict(return_std)", partial(ours.predict, data, return_std=True), with_std
         yield f"{name}.predict_interval", partial(ours.predict_interval, data), with_std
         if n > 1:

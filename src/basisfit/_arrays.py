@@ -34,10 +34,10 @@ def to_host(a: Array) -> Array:
     return np.from_dlpack(a, device="cpu")
 
 
-def empty(shape: tuple[int, ...], a: Array) -> Array:
+def empty(shape: tuple[int, ...], a: Array, by_columns: bool = False) -> Array:
     """Return an array to be filled, with the dtype and device of ``a``."""
     if isinstance(a, np.ndarray):
-        return np.empty(shape, a.dtype)
+        return np.empty(shape, a.dtype, "F" if by_columns else "C")
     return namespace(a).empty(shape, dtype=a.dtype, device=array_api_compat.device(a))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Design:
     """
 
     selection: Selection
+    is_column_major: ClassVar[bool] = False
+    """Whether blocks are made a column at a time, so that Φ is best laid out that way."""
 
     @property
     def n_basis(self) -> int:
@@ -148,12 +150,10 @@ def _fill_by_blocks(
     design: Design,
     table: Table,
     fill: Callable[[Any, Array], None],
-    shape: tuple[int, ...],
+    out: Array,
     single: bool,
-    min_rows: int,
+    min_rows: int = 32,
 ) -> Array:
-    out = empty((len(table), *shape), table.template(table.single))
-
     def fill_chunk(chunk: slice) -> None:
         rows, part = design.encode(table[chunk], single), out[chunk, ...]
         for block in blocks(chunk.stop - chunk.start, design.width, min_rows):
@@ -181,14 +181,16 @@ def map_design(
     def fill(rows: Any, out: Array) -> None:
         out[...] = cast(function(rows), table.single)
 
-    return _fill_by_blocks(design, table, fill, shape, single, min_rows)
+    out = empty((len(table), *shape), table.template(table.single))
+    return _fill_by_blocks(design, table, fill, out, single, min_rows)
 
 
 def design_matrix(design: Design, table: Table) -> Array:
     single = table.single and design.rounding * SINGLE_EPS < SINGLE_TOLERANCE / 10
     if single != table.single:
         return map_design(design, table, design.block, (design.n_basis,))
-    return _fill_by_blocks(design, table, design.fill, (design.n_basis,), single, 32)
+    out = empty((len(table), design.n_basis), table.template(single), design.is_column_major)
+    return _fill_by_blocks(design, table, design.fill, out, single)
 
 
 def with_ones(block: Array) -> Array:

@@ -142,7 +142,8 @@ def test_rows_stay_on_their_device(model, dtype):
         found = [*fitted.predict(X, return_std=True), *fitted.predict_interval(X)]
         if isinstance(model, BasisRegressor):
             found += fitted.predict_terms(X, return_std=True)
-            found.append(fitted.partial_fit(X, y).predict(X))
+            # Other rows: the same again would be proof that there is no noise.
+            found.append(fitted.partial_fit(X * 0.99, y).predict(X))
         assert isinstance(fitted.coef_, np.ndarray)
         return found
 

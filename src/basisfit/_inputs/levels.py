@@ -16,7 +16,10 @@ from basisfit._inputs.table import Table
 def find_levels(table: Table, column: int) -> list[Any]:
     """Return a column's distinct values in ``OneHotEncoder``'s order, with None for missing."""
     try:
-        distinct = list(dict.fromkeys(cells.labels(table.values(column))))
+        values = table.values(column)
+        if values.dtype.kind in "biuf":  # Sorted already, with any NaN last.
+            return cells.labels(np.unique(values))
+        distinct = list(dict.fromkeys(cells.labels(values)))
         column_of_them = np.fromiter(distinct, dtype=object)[:, None]
         return OneHotEncoder().fit(column_of_them).categories_[0].tolist()
     except TypeError as error:
@@ -28,7 +31,16 @@ def find_levels(table: Table, column: int) -> list[Any]:
 
 def level_codes(table: Table, column: int, levels: list[Any]) -> Array:
     """Return the position of each row's level, or −1 for one that is not among them."""
-    values, position = cells.labels(table.values(column)), {v: i for i, v in enumerate(levels)}
+    values = table.values(column)
+    if values.dtype.kind in "biuf" and len(values) > len(levels):
+        # Look up each distinct number once, and find the rows among them by bisection.
+        distinct = np.unique(values)
+        return _codes(distinct, table, column, levels)[np.searchsorted(distinct, values)]
+    return _codes(values, table, column, levels)
+
+
+def _codes(cells_of_column: Array, table: Table, column: int, levels: list[Any]) -> Array:
+    values, position = cells.labels(cells_of_column), {v: i for i, v in enumerate(levels)}
     codes = np.fromiter(map(position.get, values, repeat(-1)), dtype=np.intp, count=len(values))
     unseen = [values[row] for row in np.flatnonzero(codes < 0)[:100] if values[row] is not None]
     if (
@@ -51,8 +63,8 @@ class Levels(Selection):
 
     def read(self, table: Table) -> Array:
         pairs = zip(self.columns, self.levels, strict=True)
-        codes = np.column_stack([level_codes(table, *pair) for pair in pairs])
-        return like(codes.astype(np.float64), table.template(single=False))
+        codes = np.array([level_codes(table, *pair) for pair in pairs], dtype=np.float64).T
+        return like(codes, table.template(single=False))
 
     def margins(self, ranges: Array) -> Array:
         return np.full(len(ranges), 0.5)

@@ -103,7 +103,13 @@ class Table:
                 X = X.astype(np.float64 if self.all_numbers else object)
                 X[:, nudge[0]] += nudge[1]
             return X
-        frame = self._frame[self._index(), list(columns)]
+        frame = self._frame
+        if tuple(columns) != tuple(range(self.n_columns)):
+            frame = frame[:, list(columns)]
+        if not isinstance(self._rows, range) or len(self) < len(frame):
+            frame = frame[self._index()]
+        else:
+            frame = frame.clone()  # A transformer may write to what it is given.
         if nudge is not None:
             frame = frame.with_columns(frame[:, nudge[0]].cast(nw.Float64) + nudge[1])
         return frame.to_native()

@@ -20,6 +20,7 @@ from basisfit.basis._centers import MAX_CENTERS
 @dataclass
 class Indicators(Design):
     selection: Levels
+    is_column_major = True
 
     @property
     def n_basis(self) -> int:
@@ -31,9 +32,9 @@ class Indicators(Design):
 
     def block(self, rows: Array) -> Array:
         xp, sizes = namespace(rows), list(map(len, self.selection.levels))
-        codes = xp.take(rows, like(np.repeat(np.arange(len(sizes)), sizes), rows), axis=1)
+        codes = xp.take(rows.T, like(np.repeat(np.arange(len(sizes)), sizes), rows), axis=0)
         wanted = np.concatenate([np.arange(size, dtype=float) for size in sizes])
-        return xp.astype(codes == like(wanted, rows), rows.dtype)
+        return xp.astype(codes == like(wanted[:, None], rows), rows.dtype).T
 
     def slopes(self, rows: Array, weights: Array) -> Array:
         return np.zeros(rows.shape)

@@ -41,6 +41,7 @@ class Monomials(Design):
     """Whether an intercept takes the constant that comes out of converting to powers."""
     through_zero: bool = False
     """Let each column's first factor be ``x Pₖ₋₁(u)``, so that the span has no constant in it."""
+    is_column_major = True
 
     def __post_init__(self) -> None:
         d, degree = len(self.low), self.degree
@@ -100,7 +101,8 @@ class Monomials(Design):
         X, (d, degree) = transposed(rows), (len(self.low), self.degree)
         gain = like(self.gain[:, None], X)
         U = X if self.family == "power" else (X - like(self.middle[:, None], X)) * gain
-        values, slopes = [namespace(X).ones_like(U), U], [0 * gain, gain]
+        values: list[Any]
+        values, slopes = [1.0, U], [0 * gain, gain]
         for k in range(1, degree):
             a, b = RECURRENCES[self.family](k)
             if derivative:
@@ -122,27 +124,32 @@ class Monomials(Design):
         return table
 
     def block(self, rows: Array) -> Array:
-        table, xp = self._table(rows), namespace(rows)
-        first, *others = (like(index, table) for index in self.factors)
-        product = xp.take(table, first, axis=0)
-        for index in others:
-            product *= xp.take(table, index, axis=0)
-        return product.T
+        table = self._table(rows)
+        if len(self.factors) == 1 and not self.through_zero:
+            return table[1 - self.include_bias :, :].T
+        return _products(table, self.factors).T
+
+    @cached_property
+    def _product_rule(self) -> tuple[Array, Array, Array, Array]:
+        """For each factor of each column: the column, the factor, and which of a few distinct
+        products the other factors make. Last come the factors of those products.
+        """
+        positions, columns = np.nonzero(self.factors)
+        others = self.factors[:, columns]
+        others[positions, np.arange(len(columns))] = 0
+        others = np.sort(others, axis=0)[min(1, len(others) - 1) :]
+        distinct, which = np.unique(others, axis=1, return_inverse=True)
+        return columns, self.factors[positions, columns], which.ravel(), distinct
 
     def slopes(self, rows: Array, weights: Array) -> Array:
-        table, n = self._table(rows), self.n_basis
-        gathered = [table[index] for index in self.factors]
-        by_column, by_row = (weights, []) if weights.ndim == 1 else (np.ones(n), [weights.T])
-        totals = np.zeros_like(table)
-        for position, index in enumerate(self.factors):
-            others = by_row + gathered[:position] + gathered[position + 1 :]
-            if others:
-                scatter = scipy.sparse.csc_array(
-                    (by_column, index, np.arange(n + 1)), (len(table), n)
-                )
-                totals += scatter @ math.prod(others[1:], start=others[0])
-            else:
-                totals += np.bincount(index, by_column, len(table))[:, None]
+        table, (columns, own, which, distinct) = self._table(rows), self._product_rule
+        others = _products(table, distinct)
+        if weights.ndim == 1:
+            entries = weights[columns], (own, which)
+        else:
+            others = others[which] * weights.T[columns]
+            entries = np.ones(len(own)), (own, np.arange(len(own)))
+        totals = scipy.sparse.coo_array(entries, (len(table), len(others))) @ others
         totals *= self._table(rows, derivative=True)
         return totals[1:].reshape(-1, len(self.low), len(rows)).sum(axis=0).T
 
@@ -220,3 +227,12 @@ class Monomials(Design):
         shape = (self.n_basis + 1, self.n_basis)
         T = scipy.sparse.csr_array((values, (rows.astype(int), columns.astype(int))), shape)
         return T[:-1], T[[-1]].toarray()[0]
+
+
+def _products(table: Array, factors: Array) -> Array:
+    xp = namespace(table)
+    first, *others = (like(index, table) for index in factors)
+    product = xp.take(table, first, axis=0)
+    for index in others:
+        product *= xp.take(table, index, axis=0)
+    return product

@@ -19,6 +19,7 @@ from basisfit.basis._centers import MAX_CENTERS
 class Waves(Design):
     period: Array
     n_harmonics: int
+    is_column_major = True
 
     @property
     def n_basis(self) -> int:

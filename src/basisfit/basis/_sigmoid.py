@@ -29,6 +29,7 @@ class Steps(Design):
     include_bias: bool
     bounds: Array
     """Each feature's least and greatest familiar value."""
+    is_column_major = True
 
     @property
     def n_basis(self) -> int:

@@ -90,7 +90,7 @@ class SummaryLayer(Layer):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out caches, but not the posterior: a choice by ``"loo"`` needed the rows."""
-        kept = {"posterior", *(field.name for field in fields(self))}
+        kept = {"posterior", "estimate", *(field.name for field in fields(self))}
         return {name: value for name, value in vars(self).items() if name in kept}
 
     @cached_property
@@ -245,7 +245,10 @@ def _absorb(
     is_tall = count > origin.n_columns
     is_tiny = count * origin.n_columns**2 < 1e5 and settings.is_least_squares
     layer = attempt(is_tall and not is_tiny and (old is None or old.trusts_gram))
-    return attempt(False) if layer.summary.is_gram and not layer.trusts_gram else layer
+    if not layer.summary.is_gram or layer.trusts_gram:
+        return layer
+    del layer
+    return attempt(False)
 
 
 def _row_sum(

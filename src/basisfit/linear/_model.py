@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from basisfit._arrays import Array, like, namespace
+from basisfit._arrays import Array, apply, like, namespace
+from basisfit._blocks import PARALLEL_ENTRIES
 from basisfit._design import SINGLE_EPS, SINGLE_TOLERANCE, map_design
 from basisfit._inputs.data import Data
 from basisfit._inputs.table import Table
@@ -97,7 +98,11 @@ class Model:
 
     def observation_std(self, table: Table) -> Array:
         std = self.function_std(table)
-        return namespace(std).hypot(std, like(np.sqrt(self.noise_variance), std))
+        if table.single:  # Only float32's squares can overflow where their roots do not.
+            return namespace(std).hypot(std, like(np.sqrt(self.noise_variance), std))
+        std *= std
+        std += like(self.noise_variance, std)
+        return apply("sqrt", std)
 
     def multiplier(self, level: float, of_observations: bool) -> Array:
         """Return the half-width of an interval, in standard deviations."""
@@ -186,9 +191,10 @@ def layer_mean(layer: Layer, table: Table) -> Array:
 
 def layer_std(layer: Layer, table: Table, term: int | None = None) -> Array:
     def std(rows: Any) -> Array:
-        return layer.variance(rows, term) ** 0.5
+        return apply("sqrt", layer.variance(rows, term))
 
-    layer.variance(layer.design.encode(table[:1], False), term)  # Fills caches, before threads do.
+    if len(table) * layer.design.width >= PARALLEL_ENTRIES:  # Fill caches, before threads do.
+        layer.variance(layer.design.encode(table[:1], False), term)
     return map_design(layer.design, table, std, layer.estimate.intercept.shape, min_rows=256)
 
 

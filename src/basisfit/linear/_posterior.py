@@ -79,9 +79,9 @@ class Posterior:
 
     def variance(self, A: Array) -> Array:
         """Return the variance of each row of A times the weights."""
-        along = A @ like(self.root, A)
+        along = like(self.root.T, A) @ A.T
         along *= along
-        result = along @ like(self.gains * self.estimate.noise**2, A)
+        result = (like((self.gains * self.estimate.noise**2).T, A) @ along).T
         if (null := self.null_space) is not None:
             u = null.whitened(A)
             unseen = row_squares(u) - row_squares(u @ like(null.seen, u))

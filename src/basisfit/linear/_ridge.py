@@ -136,7 +136,7 @@ def by_spectrum(
     root, null_space = problem.root(directions), None
     if V.shape[1] < len(V):
         null_space = NullSpace(whitening, problem.free, problem.regression, V, noise**2 / alpha)
-    condition = max(gram_condition(summary, root, gains.max(axis=1), squares), magnified / 100)
+    condition = max(gram_condition(summary, root, gains.max(axis=1), squares), magnified)
     if problem.is_free_singular:  # With more rows, a Gram's rounding could pass for a direction.
         condition = np.inf
     return Posterior(estimate, root, gains, null_space, condition)

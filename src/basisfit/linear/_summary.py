@@ -16,7 +16,9 @@ from basisfit._inputs.parameters import check_size
 from basisfit._inputs.rows import merge_copies
 
 MAX_SUMMARY_ENTRIES = 20_000**2
-WORKERS_BYTES = 2**30
+WORKERS_BYTES = 300e6
+# With fewer columns than this, NumPy is far quicker down the columns than along the rows.
+NARROW = 16
 
 
 @dataclass
@@ -45,7 +47,7 @@ class Origin:
     def columns(self, block: Array, out: Array | None = None) -> Array:
         """Return the rows of A for a block of Φ."""
         if out is None:
-            out = empty((block.shape[0], self.n_columns), block)
+            out = empty((block.shape[0], self.n_columns), block, self.n_columns < NARROW)
         if not self.has_intercept:
             out[...] = block
         elif isinstance(block, np.ndarray):
@@ -172,9 +174,11 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
     # Adding a chunk to the sums costs width², so wide designs need tall chunks.
     chunk_rows = max(2**19 // (design.width + n_outputs), min(4 * width, 4096))
     if not as_gram:  # QR holds three copies of its chunk.
-        chunk_rows = max(2**18 // (design.width + n_outputs), 3 * width)
+        chunk_rows = max(2**18 // (design.width + n_outputs), 5 * width // 2)
     worker_bytes = 8 * width * (2 * width + (1 if as_gram else 3) * chunk_rows)
-    n_workers = min(count_workers(n_rows, 4 * width), max(WORKERS_BYTES // worker_bytes, 1))
+    n_workers, affordable = count_workers(n_rows, 4 * width), int(WORKERS_BYTES // worker_bytes)
+    if n_workers > affordable:  # A product that large keeps BLAS's own threads busy; QR does not.
+        n_workers = 1 if as_gram else max(affordable, 1)
     if not as_gram and n_rows < 4 * width * n_workers:
         n_workers = 1  # Merging the roots would cost as much as making them.
 
@@ -197,7 +201,11 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
 def weighted_rows(design: Design, origin: Origin, batch: Batch) -> tuple[Array, Array]:
     """Return a chunk's A and Y, each row times the root of its weight."""
     rows = design.encode(batch.table, False)
-    A = empty((len(batch), origin.n_columns), batch.table.template(single=False))
+    A = empty(
+        (len(batch), origin.n_columns),
+        batch.table.template(single=False),
+        origin.n_columns < NARROW,
+    )
     Y = like(batch.y - origin.y, A)
     roots = None if batch.weights is None else like(np.sqrt(batch.weights)[:, None], A)
     for block in blocks(len(batch), design.width):
