@@ -136,14 +136,15 @@ def test_float32_in_and_out(model):
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_rows_stay_on_their_device(model, dtype):
     device, host = xp.Device("device1"), (X.astype(dtype), y, WEIGHTS)
+    measured_again = y + 0.1 * np.random.default_rng(1).normal(size=len(y))
 
     def results(X, y, weights):
         fitted = clone(model).fit(X, y, weights)
         found = [*fitted.predict(X, return_std=True), *fitted.predict_interval(X)]
         if isinstance(model, BasisRegressor):
             found += fitted.predict_terms(X, return_std=True)
-            # Other rows: the same again would be proof that there is no noise.
-            found.append(fitted.partial_fit(X * 0.99, y).predict(X))
+            # With new noise: the same rows again would be proof that there is none.
+            found.append(fitted.partial_fit(X, measured_again).predict(X))
         assert isinstance(fitted.coef_, np.ndarray)
         return found
 

@@ -129,6 +129,12 @@ class FrameSelection(Selection):
         gradient[:, self.numeric] = slopes[:, : len(self.numeric)]
         return gradient
 
+    def clear_gaps(self, gradient: Array, table: Table) -> Array:
+        if self.numeric:
+            rows, positions = np.nonzero(np.isnan(table.numbers(self.numeric, allow_nan=True)))
+            gradient[rows, :, np.array(self.numeric)[positions]] = 0.0
+        return gradient
+
     def features(self) -> Selection:
         """Return the kind and the source of each feature."""
         sources, n = self.sources, len(self.numeric)
@@ -181,6 +187,6 @@ def _means_and_gaps(batch: Batch, columns: tuple[int, ...]) -> tuple[Array, tupl
 
     if not columns:
         return np.empty(0), ()
-    totals, mass, missing = sum(map_chunks(sums, len(batch), len(columns)))
+    totals, mass, missing = np.sum(map_chunks(sums, len(batch), len(columns)), axis=0)
     means = np.divide(totals, mass, out=np.zeros(len(columns)), where=mass > 1e-9 * missing)
     return means, tuple(np.flatnonzero(missing).tolist())

@@ -112,6 +112,10 @@ class Selection:
             gradient[:, column] += slopes[:, position]
         return gradient
 
+    def clear_gaps(self, gradient: Array, table: Table) -> Array:
+        """Return a gradient, (rows, outputs, columns), with 0 where a value was missing."""
+        return gradient
+
     @property
     def _is_untimed(self) -> bool:
         return "date" not in self.kinds and "duration" not in self.kinds

@@ -77,16 +77,21 @@ class Placement:
         )
         if centers == "grid":
             return _grid(self.count(n_centers), *extent(self.selection, self.batch.table))
-        sites = self.sites
-        count = len(sites) if centers == "data" else min(self.count(n_centers), len(sites))
-        remedy = "Use centers='kmeans' with a smaller n_centers."
-        check_size(f"With centers={centers!r}, the centers", count, MAX_CENTERS, remedy)
+        sites, count = self.sites, self.check_count(centers, n_centers)
         if count == len(sites):
             return sites.points()
         if centers == "random":
             return sites.sample(count, self.rng)[0]
         size = min(max(12 * count, 2000), max(3 * count, 12_000))
         return kmeans(*sites.sample(size, self.rng), self.spread, count, self.rng)
+
+    def check_count(self, strategy: str, n_centers: Any) -> int:
+        """Return how many centers a strategy takes from the sites, if that is not too many."""
+        n_sites = len(self.sites)
+        count = n_sites if strategy == "data" else min(self.count(n_centers), n_sites)
+        remedy = "Use centers='kmeans' with a smaller n_centers."
+        check_size(f"With centers={strategy!r}, the centers", count, MAX_CENTERS, remedy)
+        return count
 
     def is_every_site(self, centers: Array) -> bool:
         return "sites" in vars(self) and len(centers) == len(self.sites)

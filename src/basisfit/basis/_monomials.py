@@ -62,7 +62,11 @@ class Monomials(Design):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the caches, which are large and not all plain arrays."""
-        return {k: v for k, v in vars(self).items() if k not in ("factors", "_to_powers")}
+        return {
+            k: v
+            for k, v in vars(self).items()
+            if k not in ("factors", "_product_rule", "_to_powers")
+        }
 
     @property
     def n_basis(self) -> int:

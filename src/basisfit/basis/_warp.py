@@ -106,7 +106,7 @@ class Warp:
 
 def warped_selection(width: int) -> Selection:
     """Return the selection of a design that is given warped rows, and so never reads a table."""
-    return Selection(tuple(range(width)), ("number",) * width)
+    return Selection(tuple(range(width)), tuple("number" for _ in range(width)))
 
 
 @dataclass

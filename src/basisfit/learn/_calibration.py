@@ -21,14 +21,14 @@ def calibrate(
     """
     errors, weights, variances = _observations(study, sites, means, variances)
     squares, noise = optimism * errors**2, study.settings.noise
-    unit = squares.mean(axis=0) + TINY
+    unit = squares.mean(axis=0) + variances.mean(axis=0) + TINY
     squares, variances = squares / unit + 1e-30, variances / unit
     best, noises, inflations = np.full(len(unit), np.inf), np.ones(len(unit)), np.ones(len(unit))
     for inflation in 2.0 ** np.arange(-3, 4.1, 0.5):
         modelled = inflation * variances
         level = np.ones(len(unit)) if noise is None else noise**2 / study.mean_weight / unit
         for _ in range(12 if noise is None else 0):  # Fisher scoring, kept positive.
-            shares = 1 / (level + modelled * weights) ** 2
+            shares = 1 / (level + modelled * weights + 1e-30) ** 2
             wanted = np.sum(shares * (squares - modelled) * weights, axis=0) / shares.sum(axis=0)
             level = np.maximum(wanted, level / 2)
         total = level / weights + modelled + TINY

@@ -59,7 +59,7 @@ class Component:
     def count_parameters(self) -> float:
         """Return about how many of the parameters the data, and not the priors, have settled."""
         scales = self.theta["scale"][self.live]
-        n_used = min(np.count_nonzero(scales > scales.max(initial=-np.inf) - 3), 20)
+        n_used = min(int(np.sum(scales > scales.max(initial=-np.inf) - 3)), 20)
         n_warps = 2 * n_used * (self.to_features is not None)
         return 2 + min(len(scales), 20) / 2 + n_warps + bool(self.mixing) * n_used**2 / 3
 
@@ -96,7 +96,7 @@ class Component:
         s = np.hstack([Z, squares, ones]) @ np.hstack([-2 * Z, ones, squares]).T
         s.flat[:: len(s) + 1] = 0.0
         # Between rows that nearly coincide, a corner's slope would drown all the others.
-        slope = kernel.slope(np.float32(1e-6) + s.astype(np.float32)) if keep else None
+        slope = kernel.slope(s + 1e-6 * kernel.is_sharp) if keep else None
         K = kernel.value(s)
         if self.theta["amplitude"]:
             K *= self.amplitude

@@ -19,6 +19,7 @@ from basisfit.learn._study import Parameters, Rows, Study
 from basisfit.learn._training import train_by_adam
 
 EMBEDDING_ROWS = 10_000
+BATCH_ROWS = 384
 N_UNITS = 256
 MAX_STEPPED_FEATURES = 200
 # Beyond this many rows, warps and mixes cost too little to be worth doing without.
@@ -44,7 +45,9 @@ def learn_global(
 
     # Smooth data with little to spare are served best by a Gaussian with scales alone.
     if not (may_warp and is_large):
-        schedule = Schedule(15 if n < 300 else 25, 200 if is_large else 500, float(is_large))
+        schedule = Schedule(
+            15 if n < 300 and may_warp else 25, 200 if is_large else 500, float(is_large)
+        )
         for rival in [kernel] if kernel else ["gaussian"] + [first] * (not may_warp):
             fitted.append(plain(rival).converge(schedule, study))
     if may_warp:
@@ -54,7 +57,7 @@ def learn_global(
             components.append(Component(embedding, first, 2.0))
             components[1].theta["amplitude"] = -2.0
         steps = int(np.clip(n // 4, 30, 300 if is_large else 160))
-        schedule = Schedule(steps, 384, races=kernel is None and is_large)
+        schedule = Schedule(steps, BATCH_ROWS, races=kernel is None and is_large)
         fitted.append(start_process(study, components, rows).learn(schedule, study, "global"))
     if is_large and len(fitted) == 1:
         return fitted[0], True

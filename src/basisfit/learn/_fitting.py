@@ -85,12 +85,16 @@ def train_network(study: Study, plan: Architecture, max_iter: int) -> Trained:
 def network_calibration(study: Study, model: Model, trained: Trained) -> Calibration:
     """Return error bars from the held-out rows, with weights that have not seen them either."""
     held, fitted = trained.held, model.layers[0]
-    if not len(held):
+    if not len(held) or study.is_replicated:
         return allow_for(model, trained.n_parameters)
     layer = SummaryLayer.fit(fitted.design, Data(study.split(held)[0]), fitted.settings)
     means, variances = (layer_values(layer, held.X, variance) for variance in (False, True))
     optimism = 1 + 2 / len(held) ** 0.5  # They chose the start, and when to stop.
-    return calibrate(study, model, held.sites, means, np.nan_to_num(variances), optimism)
+    calibration = calibrate(study, model, held.sites, means, np.nan_to_num(variances), optimism)
+    # A few unlucky rows must not suggest more noise than y has spread.
+    return replace(
+        calibration, noise_variance=np.minimum(calibration.noise_variance, fitted.target_variance)
+    )
 
 
 def _race(

@@ -24,8 +24,9 @@ def select(
     left, squares = gram.diagonal().copy(), np.sum(Y**2) + rows.scatter.sum()
     # Past these, a Gram's rounding would pass for something new.
     floors, least_squares = 1e-10 * left + 1e-30, 1e-12 * squares + 1e-300
-    limit = min(count or min(MAX_UNITS, max(len(rows) - 2, 1)), H.shape[1])
-    factor, chosen, scores = np.empty((limit, H.shape[1])), [], []
+    limit = min(count or min(MAX_UNITS, max(n - 2, 1)), H.shape[1])
+    factor, scores = np.empty((limit, H.shape[1])), []
+    chosen: list[int] = []
     for size in range(limit):
         gains = np.sum(cross**2, axis=1) / np.maximum(left, floors) * (left > floors)
         gains[chosen] = -1.0

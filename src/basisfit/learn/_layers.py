@@ -9,7 +9,7 @@ from basisfit._design import Design, Identity
 from basisfit._inputs.data import Data
 from basisfit.basis import Basis
 from basisfit.basis._warp import Embedding, Warp, Warped, warped_selection
-from basisfit.learn._calibration import calibrate, layer_values
+from basisfit.learn._calibration import allow_for, calibrate, layer_values
 from basisfit.learn._component import Component
 from basisfit.learn._dense import exact_design, global_design, learn_global, trained_design
 from basisfit.learn._local import interpolating_layer, learn_locality
@@ -26,8 +26,6 @@ MAX_EXACT_SITES = 4000
 N_CENTERS = 2000
 MIN_TRAINED_SITES = 2000
 MAX_HELD_OUT = 1500
-# A learned basis need not be reproduced to the last digits, so a Gram serves almost always.
-MAX_CONDITION = 1e14
 
 
 @dataclass
@@ -83,8 +81,8 @@ class _Stack:
     def __init__(self, study: Study, data: Data, wishes: Wishes) -> None:
         self.study, self.data, self.wishes = study, data, wishes
         self.selection, n = study.sites.selection, len(study.sites)
-        self.settings = replace(study.settings, max_condition=MAX_CONDITION)
-        # With a unit at every site, leaving each out is free, and a second scale is the local layer.
+        self.settings = replace(study.settings, is_exact=False)
+        # With a unit at every site, leaving one out is free, and a second scale is the local part.
         self.is_exact = n <= MAX_EXACT_SITES and wishes.wants("global", True)
         self.is_exact &= data.is_whole and (wishes.may_store_rows or n <= N_CENTERS)
         n_held = min(max(int(0.15 * n), min(n - 1, 1)), MAX_HELD_OUT)
@@ -105,9 +103,8 @@ class _Stack:
             design = trained_design(
                 study, self.selection, self.train, self.held, guide, wishes.kernel
             )
-            candidates.append(
-                self._candidate("trained", design, replace(self.settings, penalty="identity"))
-            )
+            settings = replace(self.settings, penalty="auto")  # Its units have no common norm.
+            candidates.append(self._candidate("trained", design, settings))
         if not candidates:
             candidates.append(self._candidate("linear", self._linear_design(), self.settings))
 
@@ -144,11 +141,13 @@ class _Stack:
                 names, shares = [*names, "local"], [*shares, share]
                 means = means + share * correction * np.where(np.isfinite(std), std, 0.0)
 
-        model = assemble(layers, shares, self.data)
-        if len(layers) == 1 and isinstance(layers[0], KrigingLayer):
+        model = Model.of(layers, shares, self.data.sample.y_shape)
+        n, n_scales = len(study.sites), min(self.selection.width, 20) + 2
+        if study.is_replicated and self.is_exact:
+            model.calibration = allow_for(model, n_scales)
+        elif len(layers) == 1 and isinstance(layers[0], KrigingLayer):
             errors, variances = layers[0].loo_residuals()
-            n, d = len(study.sites), min(self.selection.width, 20)
-            optimism = 1 + min((2 * d + 4) / n, 1.0)  # The scales were fitted to these same rows.
+            optimism = 1 + min(2 * n_scales / n, 1.0)  # The scales were fitted to these same rows.
             model.calibration = calibrate(
                 study, model, np.arange(n), study.means - errors, variances, optimism
             )
@@ -210,12 +209,6 @@ class _Stack:
         return settled.extended(Data(self.held_rows))
 
 
-def assemble(layers: list[Layer], shares: list[float], data: Data) -> Model:
-    first = layers[0]
-    tally = first.sites if isinstance(first, KrigingLayer) else first.summary
-    return Model(layers, shares, data.sample.y_shape, tally.count, tally.weight / tally.count)
-
-
 def _interpolant(study: Study, data: Data, wishes: Wishes) -> tuple[Model, Learned]:
     """Return a global layer that comes close to all sites, and a local one that meets them."""
     sites, selection = study.sites, study.sites.selection
@@ -235,14 +228,14 @@ def _interpolant(study: Study, data: Data, wishes: Wishes) -> tuple[Model, Learn
 def approximate(design: Design, data: Data, settings: Settings) -> Model:
     """Return a dense layer for a local one to finish, which then answers for the error bars."""
     layer = SummaryLayer.fit(
-        design, data, replace(settings, alpha="evidence", noise=None, max_condition=np.inf)
+        design, data, replace(settings, alpha="evidence", noise=None, is_exact=False)
     )
     layer.estimate.noise[:] = 0.0
-    return assemble([layer], [1.0], data)
+    return Model.of([layer], [1.0], data.sample.y_shape)
 
 
 def meet_sites(model: Model, study: Study, always: bool) -> Model:
-    """Add a local layer to a dense one: always, or if that misses any site by more than rounding."""
+    """Add a local layer to a dense one: always, or if that misses a site beyond rounding."""
     X = study.sites.points()
     residuals = study.means - layer_values(model.layers[0], X)
     if always or (len(X) > 2 and np.abs(residuals / study.y_units[1]).max() > 1e-7):

@@ -11,7 +11,7 @@ from basisfit._inputs.selection import Selection
 from basisfit.basis._neighborhoods import Neighborhoods
 from basisfit.basis._warp import Embedding, Warp, Warped, warped_selection
 from basisfit.learn._component import Component
-from basisfit.learn._metric import LEAST_LOG_ALPHA, Process, Schedule
+from basisfit.learn._metric import LEAST_LOG_ALPHA, Process, Schedule, best_process
 from basisfit.learn._study import Rows, Study
 from basisfit.linear._layer import Layer
 from basisfit.linear._posterior import Estimate
@@ -74,6 +74,10 @@ class Locality:
         Z = self.warp(X)
         return Neighborhoods(warped_selection(Z.shape[1]), Z, self.alpha / weights, self.kernel)
 
+    def krige(self, rows: Rows, values: Array, X: Array) -> Array:
+        design, Z = self.design(rows.X, rows.weights), self.warp(X)
+        return np.vstack(map_chunks(lambda part: design.dot(Z[part], values), len(Z), design.width))
+
     def layer(
         self, study: Study, selection: Selection, X: Array, weights: Array, residuals: Array
     ) -> LocalLayer:
@@ -123,10 +127,7 @@ def learn_locality(
     for rows, shortening, mixing, schedule in candidates:
         component = Component(guide.embedding, kernel or "matern12", scales + shortening, mixing)
         locality = Locality.of(Process([component], rows, 0.0).learn(schedule, study, "local"))
-        design, Z = locality.design(train.X, train.weights), locality.warp(held.X)
-        correction = np.vstack(
-            map_chunks(lambda r, d=design, Z=Z: d.dot(Z[r], residuals), len(Z), design.width)
-        )
+        correction = locality.krige(train, residuals, held.X)
         weighted = correction * held.weights[:, None]
         share = float(
             np.clip(np.vdot(weighted, errors) / (np.vdot(weighted, correction) + 1e-300), 0, 1.25)
@@ -147,7 +148,13 @@ def interpolating_layer(
     embedding = Embedding.fit(rows.X[:5000], rows.weights[:5000], 0)
     # Start from a scale of a few spacings.
     d = max(np.isfinite(embedding.spread).sum(), 1)
-    component = Component(embedding, "matern32", np.log(len(rows)) / d - 2.5)
-    process = Process([component], _standardized(rows, own), LEAST_LOG_ALPHA, is_alpha_fixed=True)
-    locality = Locality.of(process.learn(Schedule(40, 96, 1.0), study, "local"))
+    start, schedule = np.log(len(rows)) / d - 2.5, Schedule(12, 96, 1.0)
+    # Smooth residuals want the smoother kernel, which would overshoot between noisy rows.
+    fitted = [
+        Process(
+            [Component(embedding, kernel, start)], _standardized(rows, own), LEAST_LOG_ALPHA, True
+        ).converge(schedule, study)
+        for kernel in ("matern12", "matern32")
+    ]
+    locality = Locality.of(best_process(study, fitted, 400) or fitted[0])
     return locality.layer(study, selection, X, np.ones(len(X)), residuals)

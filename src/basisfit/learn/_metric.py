@@ -6,7 +6,7 @@ to show the short-range structure that the final model will see.
 """
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -50,6 +50,10 @@ class Schedule:
     """Whether other kernels may take over the first component, half way."""
 
 
+def _snapped(standardized: Array) -> Array:
+    return np.round(standardized * 2**18) / 2**18
+
+
 class Process:
     """A sum of components and noise, with ``alpha`` the noise over the first one's variance."""
 
@@ -62,9 +66,15 @@ class Process:
         noise: Array = None,
     ) -> None:
         """``noise`` is each output's standard deviation in the units of ``rows``, if known."""
-        self.components, self.rows, self.noise = components, rows[:MAX_ROWS], noise
+        self.components, self.noise, rows = components, noise, rows[:MAX_ROWS]
         self.log_alpha, self.is_alpha_fixed = log_alpha, is_alpha_fixed
-        self.E = components[0].embedding.values(self.rows.X)
+        # A search magnifies rounding. On a grid, the same data in other units are the very same.
+        self.E = _snapped(components[0].embedding.values(rows.X))
+        narrowed = {
+            name: getattr(rows, name).astype(np.float32).astype(float)
+            for name in ("weights", "scatter")
+        }
+        self.rows = replace(rows, y=_snapped(rows.y), **narrowed)
         self._typical_squares: Array = None
 
     @property
@@ -111,7 +121,7 @@ class Process:
         return self._deviance(*map(sum, zip(*terms, strict=True)))
 
     def gradient(self, batch: Array, prior_share: float) -> tuple[float, Array]:
-        """Return half of a batch's deviance, and the gradient of that and the priors; alpha's last."""
+        """Return half a batch's deviance, and its gradient with the priors'. Alpha's is last."""
         factor, solved, squares, count = self._factor(batch, keep=True)
         loss = self._deviance(squares, count, self._log_det(factor, count)) / 2
         # The variance is common to all batches, or each would explain away its own roughness.
@@ -183,26 +193,18 @@ class Process:
 
         lower, upper = np.full(len(is_free), -25.0), np.full(len(is_free), np.inf)
         lower[-1], upper[:-1] = min(LEAST_LOG_ALPHA, self.log_alpha), 10.0
-        start, options = (
-            np.append(theta.flat, self.log_alpha),
-            {"maxfun": schedule.steps, "maxls": 6, "ftol": 1e-7},
-        )
+        start, bounds = np.append(theta.flat, self.log_alpha), Bounds(lower, upper)
+        options = {"maxfun": schedule.steps, "maxls": 6, "ftol": 1e-7}
         with serial_blas():
-            move_to(
-                minimize(
-                    loss,
-                    start,
-                    jac=True,
-                    method="L-BFGS-B",
-                    bounds=Bounds(lower, upper),
-                    options=options,
-                ).x
+            result = minimize(
+                loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
             )
+        move_to(result.x)
         list(ticks)  # Closes the progress bar.
         return self
 
     def learn(self, schedule: Schedule, study: Study, label: str) -> "Process":
-        """Fit by Adam, on a fresh batch at each step, which keeps many parameters from overfitting."""
+        """Fit by Adam. A fresh batch at each step keeps many parameters from overfitting."""
         if self._has_nothing_to_learn:
             return self
         n = len(self.rows)
@@ -211,7 +213,8 @@ class Process:
             np.concatenate([*rates, [1.5 * (not self.is_alpha_fixed)]]), 0.8, 0.95, 1e-3
         )
         edges, pace = np.cumsum(list(map(len, rates))), min(0.3, 2 / schedule.steps**0.5)
-        prior_share, batches = max(min(schedule.batch_rows / n, 1.0), 0.1), []
+        prior_share = max(min(schedule.batch_rows / n, 1.0), 0.1)
+        batches: list[Array] = []
         with serial_blas():
             for step in study.progress(schedule.steps, label):
                 if schedule.races and step == schedule.steps // 2:
@@ -278,6 +281,10 @@ def start_process(study: Study, components: list[Component], rows: Rows) -> Proc
     """Return a process that keeps whatever alpha or noise the user has stated."""
     settings = study.settings
     if settings.is_least_squares:
+        # Without noise, a start that is too wide mistakes the jitter for noise, and stays there.
+        components[0].theta["scale"] = (
+            np.log(min(len(rows), 500)) / max(components[0].live.sum(), 1) - 1
+        )
         return Process(components, rows, LEAST_LOG_ALPHA, is_alpha_fixed=True)
     noise = None
     if settings.noise is not None and rows.y.shape[1] == len(study.y_units[1]):

@@ -21,7 +21,7 @@ from basisfit.basis._warp import Embedding, warped_selection
 from basisfit.learn._calibration import allow_for
 from basisfit.learn._component import Component
 from basisfit.learn._greedy import select
-from basisfit.learn._layers import MAX_CONDITION, N_CENTERS, Learned, approximate, meet_sites
+from basisfit.learn._layers import N_CENTERS, Learned, approximate, meet_sites
 from basisfit.learn._metric import (
     LEARNABLE_KERNELS,
     Process,
@@ -36,9 +36,13 @@ from basisfit.linear._model import Model
 GREEDY_ROWS, GREEDY_CANDIDATES, MAX_GREEDY = 5000, 1500, 3000
 MAX_INTERPOLATED = 10_000
 MAX_SEARCHED = 1000
+# Beyond this many multiplications for a Gram, the QR pass that may follow it takes seconds.
+MAX_EXACT_WORK = 2e10
 
 
-def fit_single(study: Study, data: Data, basis: RadialBasis) -> tuple[Model, Learned]:
+def fit_single(
+    study: Study, data: Data, basis: RadialBasis, is_stream: bool
+) -> tuple[Model, Learned]:
     """Settle what is "auto" in an unfitted basis, and fit it."""
     settings, learns_scale = study.settings, is_auto(basis.scale)
     kernel = None if is_auto(basis.kernel) else basis.kernel
@@ -55,6 +59,8 @@ def fit_single(study: Study, data: Data, basis: RadialBasis) -> tuple[Model, Lea
 
     lengths, n_learned = None, 0
     if learns_scale:
+        if isinstance(basis.centers, str) and not is_greedy:
+            study.check_count(basis.centers, basis.n_centers)
         spread = study.spread
         is_thorough = not isinstance(basis.centers, str) or basis.centers in ("data", "greedy")
         lengths, kernel = learn_lengths(
@@ -76,8 +82,8 @@ def fit_single(study: Study, data: Data, basis: RadialBasis) -> tuple[Model, Lea
             f"noise_std=0 interpolates {len(study.sites):,} distinct rows, which "
             f"{len(basis.centers_):,} centers cannot. Leave n_centers and centers at 'auto'."
         )
-    if learns_scale:
-        settings = replace(settings, max_condition=MAX_CONDITION)
+    if learns_scale and not is_stream and len(data) * units.n_basis**2 > MAX_EXACT_WORK:
+        settings = replace(settings, is_exact=False)
     model = (approximate if needs_local else fit_model)(basis.design_, data, settings)
     if settings.noise == 0:
         meet_sites(model, study, always=needs_local)
@@ -177,7 +183,7 @@ def best_factor(study: Study, units: Callable[[float], Units], n_centers: int) -
         if settings.is_least_squares or isinstance(settings.alpha, str)
         else settings.alpha / study.mean_weight
     )
-    settings = replace(settings, alpha=alpha, noise=None, max_condition=np.inf)
+    settings = replace(settings, alpha=alpha, noise=None, is_exact=False)
     data, losses = Data(Batch(Table(rows.X), rows.y, rows.weights)), {}
 
     def loss(octave: int) -> float:
@@ -199,7 +205,7 @@ def best_factor(study: Study, units: Callable[[float], Units], n_centers: int) -
 def greedy_centers(
     study: Study, scales: list[Array], kernel: Any, count: int | None
 ) -> tuple[Array, Array]:
-    """Return the rows that forward selection picks as centers, and the scale that served it best."""
+    """Return the rows that forward selection picks as centers, and the best of the scales."""
     rows = study.rows[: max(GREEDY_ROWS, 2 * (count or 0))]
     candidates, results = rows.X[: max(GREEDY_CANDIDATES, count or 0)], []
     for scale in scales if get_kernel(kernel).has_scale else scales[:1]:

@@ -110,6 +110,11 @@ class Study(Placement):
             return replace(rows, repeats=0 * repeats, scatter=0 * scatter)
         return rows
 
+    @property
+    def is_replicated(self) -> bool:
+        """Whether sites are few and each seen often, so that new rows will fall on them too."""
+        return bool(self.rows.repeats.sum() > 4 * len(self.rows))
+
     def split(self, held: Rows) -> tuple[Batch, Batch]:
         """Return the user's rows that are not at some sites, and those that are."""
         is_held = np.zeros(len(self.sites), dtype=bool)

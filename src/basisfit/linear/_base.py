@@ -50,11 +50,9 @@ def fit_model(design: Design, data: Data, settings: Settings) -> Model:
     layer: Layer
     if units and sites and design.has_units_at(sites.points()):
         layer = KrigingLayer.fit(design, settings, units, sites)
-        tally = layer.sites
     else:
         layer = SummaryLayer.fit(design, data, settings)
-        tally = layer.summary
-    return Model([layer], [1.0], batch.y_shape, tally.count, tally.weight / tally.count)
+    return Model.of([layer], [1.0], batch.y_shape)
 
 
 class LinearModel(RegressorMixin, Estimator):

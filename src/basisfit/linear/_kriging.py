@@ -34,6 +34,7 @@ class KrigingLayer(Layer):
     """The square roots of their weights, as a column."""
     sites: Summary
     """The sites' mean y in ``cross``, the scatter about them in ``squares``, and the tallies."""
+    rounding: float = 0.0
 
     @staticmethod
     def fit(design: Design, settings: Settings, units: slice, sites: Sites) -> "KrigingLayer":
@@ -127,6 +128,7 @@ class KrigingLayer(Layer):
                 )
             # A wide kernel is singular to rounding: add the least that mends it.
             K, jitter = self._matrices()[0], max(10 * jitter, np.sqrt(n) * 4 * EPS)
+        self.rounding = float(4 * max(jitter, np.sqrt(n) * EPS) * abs(self.prior) * (alpha == 0))
         self.factor, self.gains = factor, np.ones(y.shape)
         along_Q = np.linalg.slogdet((factor @ self.Q).T @ (factor @ self.Q))[1]
         log_det = np.full(y.shape[1], 2 * np.log(factor.diagonal()).sum() - along_Q)
@@ -179,12 +181,17 @@ class KrigingLayer(Layer):
     def loo_residuals(self) -> tuple[Array, Array]:
         """Return each site's error when left out, and the function's variance there."""
         diagonal, weights = self.inverse_diagonal * self.roots**2, self.roots**2
+        diagonal[diagonal == 0] = np.inf  # Nothing is left to predict a lone site from.
         variance = self.amplitude * np.maximum(1 / diagonal - self.fitted.alpha / weights, 0.0)
         return self.fitted.coef[self.units] / diagonal, variance
 
     @property
     def estimate(self) -> Estimate:
         return self.fitted
+
+    @property
+    def tally(self) -> Summary:
+        return self.sites
 
     @property
     def target_variance(self) -> Array:
@@ -208,7 +215,9 @@ class KrigingLayer(Layer):
         # The mean over the rows is independent of all else, and is not a term's to answer for.
         level = 1 / self.sites.weight if term is not None and self.settings.has_intercept else 0.0
         unit += (row_squares(g) - float(level))[:, None] * like(self.fitted.alpha, g)
-        return xp.abs(unit) * like(self.amplitude, g)
+        # Under a wide kernel's vast amplitude, mere rounding would show as a band at the rows.
+        unit -= self.rounding
+        return (unit + xp.abs(unit)) / 2 * like(self.amplitude, g)
 
     def covariance(self, a: Any, b: Any, output: int) -> Array:
         (g, along_g, u), (h, along_h, v) = self._projections(a), self._projections(b)

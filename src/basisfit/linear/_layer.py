@@ -15,7 +15,7 @@ from basisfit._inputs.data import Data
 from basisfit._inputs.rows import merge_copies
 from basisfit.linear._least_squares import least_squares
 from basisfit.linear._posterior import Estimate, Posterior, Settings
-from basisfit.linear._ridge import by_cholesky, by_rows, by_spectrum
+from basisfit.linear._ridge import MAX_CONDITION, by_cholesky, by_rows, by_spectrum
 from basisfit.linear._summary import Origin, Summary, summarize, weighted_rows
 from basisfit.linear._whitening import Whitening
 
@@ -36,6 +36,11 @@ class Layer:
 
     @property
     def target_variance(self) -> Array:
+        raise NotImplementedError
+
+    @property
+    def tally(self) -> Summary:
+        """Holds the count and the weight of the observations."""
         raise NotImplementedError
 
     def variance(self, rows: Any, term: int | None = None) -> Array:
@@ -85,6 +90,10 @@ class SummaryLayer(Layer):
             )
         return self if changed == self.settings else replace(self, settings=changed, next_check=0)
 
+    @property
+    def tally(self) -> Summary:
+        return self.summary
+
     def summarized(self) -> "SummaryLayer":
         return self
 
@@ -118,7 +127,6 @@ class SummaryLayer(Layer):
 
     def _solve(self, data: Data | None) -> Posterior:
         summary, origin, settings = self.summary, self.origin, self.settings
-        is_large = origin.n_columns > MAX_QR_COLUMNS
 
         def penalties() -> list[Any]:  # Made anew for each attempt, which overwrites them.
             return [term.penalty(settings.penalty) for term in self.design.terms()]
@@ -126,8 +134,8 @@ class SummaryLayer(Layer):
         with serial_blas(min(summary.matrix.shape) < MIN_THREADED_COLUMNS):
             is_given = not isinstance(settings.alpha, str) and np.ptp(settings.alpha) == 0
             if summary.is_gram and is_given and settings.noise != 0:
-                # On a large Gram, a ridge of the size of its rounding stands in for QR.
-                ridge = origin.n_columns * EPS if is_large and not settings.is_least_squares else 0
+                # A ridge of the size of the Gram's rounding stands in for QR.
+                ridge = origin.n_columns * EPS if self._forgoes_qr else 0
                 if posterior := by_cholesky(summary, origin, penalties(), settings, ridge):
                     return posterior
             row_sum = None if data is None else partial(_row_sum, self.design, origin, data)
@@ -135,12 +143,16 @@ class SummaryLayer(Layer):
                 return least_squares(summary, origin, penalties(), settings, row_sum)
             return by_spectrum(summary, origin, penalties(), settings, row_sum)
 
+    @property
+    def _forgoes_qr(self) -> bool:
+        is_large = self.origin.n_columns > MAX_QR_COLUMNS
+        return (is_large or not self.settings.is_exact) and not self.settings.is_least_squares
+
     def _gram_suffices(self) -> bool:
         settings = self.settings
         if settings.is_least_squares:  # Here the coefficients matter, not only the predictions.
-            return self.posterior.condition < settings.max_condition / 1e5
-        is_large = self.origin.n_columns > MAX_QR_COLUMNS
-        return is_large or self.posterior.condition < settings.max_condition
+            return self.posterior.condition < MAX_CONDITION / 1e5
+        return self._forgoes_qr or self.posterior.condition < MAX_CONDITION
 
     @cached_property
     def _spans(self) -> list[slice]:

@@ -48,17 +48,19 @@ class Model:
     y_shape: tuple[int, ...]
     n_observations: int
     mean_weight: float
-    is_learned: bool = False
     calibration: Calibration | None = None
     fences: list[Fence] = field(default_factory=list)
+
+    @staticmethod
+    def of(layers: list[Layer], shares: list[float], y_shape: tuple[int, ...]) -> "Model":
+        tally = layers[0].tally
+        return Model(layers, shares, y_shape, tally.count, tally.weight / tally.count)
 
     def extended(self, data: Data, settings: Settings) -> "Model":
         """Return the model of the earlier rows and these, with the layers that can take them."""
         fences = [fence.passed(data.sample.table) for fence in self.fences]
         dense = [layer.summarized() for layer in self.layers]
-        if not self.is_learned:
-            dense = [layer and layer.under(settings) for layer in dense]
-        layers = [layer.extended(data) for layer in dense if layer is not None]
+        layers = [layer.under(settings).extended(data) for layer in dense if layer is not None]
         summary = layers[0].summary
         return replace(
             self,
@@ -124,7 +126,7 @@ class Model:
 
             return map_design(design, table, slopes, (self.n_outputs, table.n_columns))
 
-        return self.blend(of_layer)
+        return self.layers[0].design.selection.clear_gaps(self.blend(of_layer), table)
 
     def terms(self, table: Table, std: bool) -> Array:
         """Return each term's values or standard deviations, (n_rows, n_outputs, n_terms)."""

@@ -18,8 +18,10 @@ class Settings:
     noise: float | None = None
     """The standard deviation of a row of weight 1, or None to estimate it."""
     has_intercept: bool = True
-    max_condition: float = 1e9
-    """Beyond this condition number, a Gram matrix has lost digits that show in predictions."""
+    is_exact: bool = True
+    """Whether digits that a Gram matrix loses are worth a slower pass. Statistically they are
+    not, so a basis that was itself found by a noisy search does without them.
+    """
 
     @property
     def is_unit_free(self) -> bool:

@@ -14,6 +14,9 @@ from basisfit.linear._reml import term_factors
 from basisfit.linear._summary import Origin, Summary
 from basisfit.linear._whitening import Whitening, confine, kernel_factor
 
+# Beyond this condition number, a Gram matrix has lost digits that show in predictions.
+MAX_CONDITION = 1e9
+
 RowSum = Callable[[Callable[[Array, Array], Array]], Array]
 """Sums a function of the weighted rows (A, Y) over all chunks of the training data."""
 
@@ -123,7 +126,7 @@ def by_spectrum(
         least = values.min(initial=np.inf) if len(values) >= min(problem.n_left, A.shape[1]) else 0
         magnified = values.max(initial=0.0) / (least + alpha.min())
         magnified = np.inf if is_graded else magnified
-        if summary.is_gram or magnified < settings.max_condition / 100:
+        if summary.is_gram or magnified < MAX_CONDITION / 100:
             break
 
     gains = np.vstack([np.ones((problem.n_free, len(alpha))), 1 / (values[:, None] + alpha)])
@@ -166,7 +169,7 @@ def by_rows(
     total = np.trace(products)
     values, U = np.linalg.eigh(confine(products, Q, sign=-1.0))
     values, U = values[first:], U[:, first:]
-    if len(values) < 2 or values[0] * settings.max_condition / 100 <= total:
+    if len(values) < 2 or values[0] * MAX_CONDITION / 100 <= total:
         return None
     rest = summary.squares + EPS**2 * summary.target_squares
     spectrum = Spectrum(values, U.T @ Y, rest, summary.count - first, 16 * EPS * values[-1])

@@ -230,10 +230,11 @@ def _gram(parts: Iterator[tuple[Array, Array]]) -> Summary:
 
 @np.errstate(over="ignore", invalid="ignore")
 def _root(parts: Iterator[tuple[Array, Array]]) -> Summary:
-    kept, squares = None, 0.0
+    kept: list[Array] = []
+    squares: Array = 0.0
     for A, Y in parts:
         xp = namespace(A)
-        width, earlier = A.shape[1], [] if kept is None else [like(np.hstack(kept), A)]
+        width, earlier = A.shape[1], [like(np.hstack(kept), A)] if kept else []
         if not earlier and A.shape[0] <= width:
             kept, squares = [to_host(A), to_host(Y)], np.zeros(Y.shape[1])
             continue
@@ -242,5 +243,4 @@ def _root(parts: Iterator[tuple[Array, Array]]) -> Summary:
         *kept, dropped = _compress(A, width)
         del A
         squares = squares + dropped
-    assert kept is not None
     return Summary(kept[0], kept[1], squares, is_gram=False)

@@ -26,7 +26,8 @@ class Regressor(LinearModel):
         -------
         gradient : ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
             Per second for dates and durations. It is 0 for labels, missing values and columns
-            that the basis does not use.
+            that the basis does not use, and NaN for a date that a :class:`~basisfit.basis.Term`
+            reads. Values that were filled in for missing ones are held fixed.
         """
         if is_dask(X):
             return self._lazily(X, "predict_gradient", False, (self.n_features_in_,))

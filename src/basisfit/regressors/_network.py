@@ -164,6 +164,5 @@ class RBFNetworkRegressor(Regressor):
         return [self.units]
 
     def _relevance(self) -> dict[str, float]:
-        design = self._model.layers[0].design
-        sizes = design.distances.sizes * self._spread
+        sizes = self.basis_.design_.distances.sizes * self._spread
         return dict(zip(self._input_names(), (sizes / (sizes.max() or 1.0)).tolist(), strict=True))

@@ -164,7 +164,8 @@ class RBFRegressor(Regressor, StreamingModel):
             )
         if (stated := self._stated()) and set(layers) != {"global"}:
             raise ValueError(
-                f"Stating {', '.join(stated)} gives one layer, so leave layers='auto'; got {layers!r}."
+                f"Stating {', '.join(stated)} gives one layer, so leave layers='auto'; "
+                f"got {layers!r}."
             )
         return tuple(layers)
 
@@ -172,7 +173,8 @@ class RBFRegressor(Regressor, StreamingModel):
         layers, rng = self._layers(), generator(self.random_state)
         if settings.noise == 0 and (is_stream or not data.is_whole):
             raise ValueError(
-                "noise_std=0 stores every row, so it needs them all in memory: use fit on arrays or a frame."
+                "noise_std=0 stores every row, so it needs them all in memory: "
+                "use fit on arrays or a frame."
             )
         is_free = isinstance(self.centers, str) and isinstance(self.scale, str)
         selection = FrameSelection.fit(data.sample, may_add_features=is_free)
@@ -189,7 +191,7 @@ class RBFRegressor(Regressor, StreamingModel):
                 random_state=self.random_state,
             )
             self._check_degree()
-            model, self._learned = fit_single(study, data, template)
+            model, self._learned = fit_single(study, data, template, is_stream)
         else:
             if is_stream:
                 layers = tuple(name for name in layers or () if name != "local") or None
@@ -224,7 +226,7 @@ class RBFRegressor(Regressor, StreamingModel):
             return self._learned.basis
         design = Sum.of(designs, self.term_names_)
         basis = LearnedBasis(design)
-        vars(basis).update(
+        basis.__dict__.update(
             {k: v for k, v in vars(self).items() if k.endswith("_in_")}, design_=design
         )
         return basis
