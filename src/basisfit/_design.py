@@ -65,9 +65,9 @@ class Design:
         """Encode the selected features, which are float64."""
         return cast(X, single)
 
-    def fill(self, rows: Any, out: Array) -> None:
-        """Write :meth:`block` into an array of its dtype. Working in place there saves a copy."""
-        out[...] = self.block(rows)
+    def block_in(self, rows: Any, out: Array) -> Array:
+        """Return :meth:`block`: in ``out``, which has its dtype, if working there saves a copy."""
+        return self.block(rows)
 
     def dot(self, rows: Any, coef: Array) -> Array:
         """Return ``Φ coef``."""
@@ -190,7 +190,12 @@ def design_matrix(design: Design, table: Table) -> Array:
     if single != table.single:
         return map_design(design, table, design.block, (design.n_basis,))
     out = empty((len(table), design.n_basis), table.template(single), design.is_column_major)
-    return _fill_by_blocks(design, table, design.fill, out, single)
+
+    def fill(rows: Any, part: Array) -> None:
+        if (block := design.block_in(rows, part)) is not part:
+            part[...] = block
+
+    return _fill_by_blocks(design, table, fill, out, single)
 
 
 def with_ones(block: Array) -> Array:

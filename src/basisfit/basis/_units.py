@@ -117,17 +117,19 @@ class Units(Design):
     def block(self, rows: Array) -> Array:
         if not (self.tail or self.include_bias):
             return self._values(rows)
-        self.fill(rows, block := empty((rows.shape[0], self.n_basis), rows))
-        return block
+        return self.block_in(rows, empty((rows.shape[0], self.n_basis), rows))
 
-    def fill(self, rows: Array, out: Array) -> None:
+    def block_in(self, rows: Array, out: Array) -> Array:
         units = out[:, self.units]
         if (values := self._values(rows, units)) is not units:
+            if not (self.tail or self.include_bias):
+                return values
             units[...] = values
         if self.include_bias:
             out[:, 0] = 1.0
         if self.tail:
             out[:, self.units.stop :] = self.tail.block(self._tail_rows(rows))
+        return out
 
     def dot(self, rows: Array, coef: Array) -> Array:
         total = self._values(rows) @ coef[self.units, :]

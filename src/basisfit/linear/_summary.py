@@ -183,7 +183,10 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
         n_workers = 1  # Merging the roots would cost as much as making them.
 
     def work(chunks: Iterator[slice]) -> Summary:
-        parts = (weighted_rows(design, origin, batch[rows]) for rows in chunks)
+        # One buffer for all chunks: where the allocator keeps no memory, as in Dask's workers,
+        # fresh pages would cost half as much as the sums. A root may hold on to its rows.
+        room = _room(origin, batch, min(chunk_rows, n_rows)) if as_gram else None
+        parts = (weighted_rows(design, origin, batch[rows], room) for rows in chunks)
         return _gram(parts) if as_gram else _root(parts)
 
     summary = reduce(Summary.__add__, share_out(work, n_rows, chunk_rows, n_workers))
@@ -198,18 +201,22 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
     return summary
 
 
-def weighted_rows(design: Design, origin: Origin, batch: Batch) -> tuple[Array, Array]:
-    """Return a chunk's A and Y, each row times the root of its weight."""
-    rows = design.encode(batch.table, False)
-    A = empty(
-        (len(batch), origin.n_columns),
-        batch.table.template(single=False),
-        origin.n_columns < NARROW,
-    )
+def _room(origin: Origin, batch: Batch, n_rows: int) -> Array:
+    template = batch.table.template(single=False)
+    return empty((n_rows, origin.n_columns), template, origin.n_columns < NARROW)
+
+
+def weighted_rows(
+    design: Design, origin: Origin, batch: Batch, room: Array = None
+) -> tuple[Array, Array]:
+    """Return a chunk's A and Y, each row times the root of its weight. A may be in ``room``."""
+    rows, first = design.encode(batch.table, False), int(origin.has_intercept)
+    A = _room(origin, batch, len(batch)) if room is None else room[: len(batch), ...]
     Y = like(batch.y - origin.y, A)
     roots = None if batch.weights is None else like(np.sqrt(batch.weights)[:, None], A)
     for block in blocks(len(batch), design.width):
-        part = origin.columns(design.block(rows[block, ...]), out=A[block, ...])
+        part = A[block, ...]
+        origin.columns(design.block_in(rows[block, ...], part[:, first:]), out=part)
         if roots is not None:
             part *= roots[block, ...]
     return A, Y if roots is None else Y * roots
