@@ -111,6 +111,23 @@ def test_an_outlier_leaves_the_bulk_alone(model):
 
 
 @each_model
+def test_a_log_normal_feature(model):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(sigma=1.5, size=(800, 2))
+    truth = np.log1p(X[:, 0]) + 1 / (1 + X[:, 1])
+    found = predictions(model, X[:400], truth[:400] + 0.1 * rng.normal(size=400), queries=X[400:])
+    assert np.median(np.abs(found - truth[400:])) < 0.1
+
+
+@pytest.mark.parametrize("scale", [1e-6, 400])
+@pytest.mark.parametrize("n_centers", ["auto", 20])
+def test_absurd_scales_give_a_sensible_fit(scale, n_centers):
+    X, y = sample()
+    found = predictions(RBFRegressor(n_centers, scale=scale), X, y)
+    assert np.std(found - surface(QUERIES)) < 1.05 * np.std(surface(QUERIES))
+
+
+@each_model
 def test_pure_noise_is_not_fitted(model):
     X, y = sample()[0], np.random.default_rng(5).normal(size=120)
     model = clone(model).fit(X, y)

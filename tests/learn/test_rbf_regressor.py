@@ -255,6 +255,23 @@ def test_a_stream_continues_the_dense_layers_alone():
     )
 
 
+def test_a_stream_continues_several_outputs_under_a_stated_penalty(small_limits):
+    X, y = sample(1000)
+    Y = np.column_stack([y, 5 - y])
+    model = RBFRegressor(layers=("global", "trained"), penalty="kernel").fit(X[:500], Y[:500])
+    predicted = model.partial_fit(X[500:], Y[500:]).predict(X)
+    assert rmse(predicted, np.column_stack([surface(X), 5 - surface(X)])) < 0.05
+
+
+@pytest.mark.parametrize("n", [100, 600])
+def test_many_outputs(n, small_limits):
+    X, rng = sample(n)[0], np.random.default_rng(0)
+    truth = np.column_stack([surface(X), X[:, 0] ** 2]) @ rng.normal(size=(2, 20))
+    model = RBFRegressor().fit(X, truth + 0.1 * rng.normal(size=truth.shape))
+    assert rmse(model.predict(X), truth) < 0.08
+    assert_allclose(np.median(model.noise_std_), 0.1, rtol=0.2)
+
+
 def test_a_default_stream_learns_and_refuses_to_wander():
     X, y = sample(1000)
     model = RBFRegressor().partial_fit(X[:150], y[:150])

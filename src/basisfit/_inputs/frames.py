@@ -97,6 +97,9 @@ class FrameSelection(Selection):
     def width(self) -> int:
         return len(self.sources) if self.flagged or self.labels else len(self.numeric)
 
+    def check(self, table: Table) -> None:
+        """Do nothing: :meth:`fit` has read every training row."""
+
     def source(self, feature: int) -> int:
         return self.sources[feature]
 

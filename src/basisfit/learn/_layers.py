@@ -14,11 +14,11 @@ from basisfit.learn._component import Component
 from basisfit.learn._dense import exact_design, global_design, learn_global, trained_design
 from basisfit.learn._local import interpolating_layer, learn_locality
 from basisfit.learn._metric import Process
-from basisfit.learn._study import Study
+from basisfit.learn._study import Rows, Study
 from basisfit.linear._base import fit_model
 from basisfit.linear._kriging import KrigingLayer
 from basisfit.linear._layer import Layer, SummaryLayer
-from basisfit.linear._model import Model
+from basisfit.linear._model import Calibration, Model
 from basisfit.linear._posterior import Settings
 
 LAYERS = ("global", "trained", "local")
@@ -83,77 +83,88 @@ class _Stack:
         self.selection, n = study.sites.selection, len(study.sites)
         self.settings = replace(study.settings, is_exact=False)
         # With a unit at every site, leaving one out is free, and a second scale is the local part.
-        self.is_exact = n <= MAX_EXACT_SITES and wishes.wants("global", True)
-        self.is_exact &= data.is_whole and (wishes.may_store_rows or n <= N_CENTERS)
+        self.has_every_site = n <= MAX_EXACT_SITES and wishes.wants("global", True)
+        self.has_every_site &= data.is_whole and (wishes.may_store_rows or n <= N_CENTERS)
+        self.has_local = wishes.wants("local", True) and wishes.may_store_rows
         n_held = min(max(int(0.15 * n), min(n - 1, 1)), MAX_HELD_OUT)
         self.held, self.train = study.rows[: max(n_held, 1)], study.rows[n_held:]
         self.train_rows, self.held_rows = study.split(self.held[:n_held])
 
     def fit(self) -> tuple[Model, Learned]:
-        study, wishes, candidates, process = self.study, self.wishes, [], None
-        has_local = wishes.wants("local", True) and wishes.may_store_rows
+        candidates, guide = self._dense_candidates()
+        pairs = zip(candidates, self._shares(candidates), strict=True)
+        kept = [(candidate, share) for candidate, share in pairs if share > 0]
+        layers, shares = [self._completed(c.layer) for c, _ in kept], [share for _, share in kept]
+        model, names = Model.of(layers, shares, self.data.sample.y_shape), [c.name for c, _ in kept]
+        first = layers[0].design
+        assert isinstance(first, Warped)
+
+        means = sum(share * c.means for c, share in kept)
+        variances = sum(share * np.sqrt(c.variances) for c, share in kept) ** 2
+        if self.has_local and not self.has_every_site and len(self.train) > 2:
+            guide = guide or Component(first.warps[0].embedding, "matern12", 0.0)
+            means = self._add_local(model, [c.layer for c, _ in kept], means, guide)
+        model.calibration = self._calibration(model, means, variances)
+        names += ["local"] * (len(model.layers) - len(kept))
+        return model, Learned.of(names, first, self.study, self.wishes.scale_factor)
+
+    def _dense_candidates(self) -> tuple[list[_Candidate], Component | None]:
+        """Return them, and the global layer's scales as a guide for the other layers."""
+        study, wishes, candidates, guide = self.study, self.wishes, [], None
         if wishes.wants("global", True):
-            two_scales = self.is_exact and has_local
+            two_scales = self.has_every_site and self.has_local
             process, has_signal = learn_global(study, study.rows, wishes.kernel, two_scales)
+            guide = process.components[0]
             candidates.append(
-                self._exact(process, has_signal) if self.is_exact else self._global(process)
+                self._exact(process, has_signal) if self.has_every_site else self._global(process)
             )
-        guide = process.components[0] if process else None
         if wishes.wants("trained", len(study.sites) >= MIN_TRAINED_SITES):
             design = trained_design(
                 study, self.selection, self.train, self.held, guide, wishes.kernel
             )
             settings = replace(self.settings, penalty="auto")  # Its units have no common norm.
             candidates.append(self._candidate("trained", design, settings))
-        if not candidates:
-            candidates.append(self._candidate("linear", self._linear_design(), self.settings))
+        return candidates or [
+            self._candidate("linear", self._linear_design(), self.settings)
+        ], guide
 
-        shares = self._shares(candidates)
-        kept = [(c, share) for c, share in zip(candidates, shares, strict=True) if share > 0]
-        layers = [self._completed(c.layer) for c, _ in kept]
-        names, shares = [c.name for c, _ in kept], [share for _, share in kept]
-        means = sum(share * c.means for c, share in kept)
-        variances = sum(share * np.sqrt(c.variances) for c, share in kept) ** 2
-        first = layers[0].design
-        assert isinstance(first, Warped)
+    def _residuals(self, layers: list[Layer], shares: list[float], rows: Rows) -> Array:
+        pairs = zip(layers, shares, strict=True)
+        return self.study.means[rows.sites] - sum(
+            s * layer_values(layer, rows.X) for layer, s in pairs
+        )
 
-        if has_local and not self.is_exact and len(self.train) > 2:
-            guide = guide or Component(first.warps[0].embedding, "matern12", 0.0)
-            std, train = study.y_units[1], self.train
-            before = sum(share * layer_values(c.layer, train.X) for c, share in kept)
-            residuals, errors = (
-                study.means[train.sites] - before,
-                study.means[self.held.sites] - means,
-            )
-            locality, share, correction, pays = learn_locality(
-                study, train, self.held, residuals / std, errors / std, guide, wishes.kernel
-            )
-            if wishes.wants("local", pays):
-                rows = study.rows
-                after = sum(
-                    s * layer_values(layer, rows.X) for layer, s in zip(layers, shares, strict=True)
-                )
-                layers.append(
-                    locality.layer(
-                        study, self.selection, rows.X, rows.weights, study.means[rows.sites] - after
-                    )
-                )
-                names, shares = [*names, "local"], [*shares, share]
-                means = means + share * correction * np.where(np.isfinite(std), std, 0.0)
+    def _add_local(
+        self, model: Model, unseeing: list[Layer], means: Array, guide: Component
+    ) -> Array:
+        """Add a local layer if it pays, and return the held-out predictions as they then are.
 
-        model = Model.of(layers, shares, self.data.sample.y_shape)
+        ``unseeing`` are the model's layers as they were without the held-out rows.
+        """
+        study, std = self.study, self.study.y_units[1]
+        residuals = self._residuals(unseeing, model.shares, self.train) / std
+        errors = (study.means[self.held.sites] - means) / std
+        locality, share, correction, pays = learn_locality(
+            study, self.train, self.held, residuals, errors, guide, self.wishes.kernel
+        )
+        if not self.wishes.wants("local", pays):
+            return means
+        rows = study.rows
+        residuals = self._residuals(model.layers, model.shares, rows)
+        model.layers.append(locality.layer(study, self.selection, rows.X, rows.weights, residuals))
+        model.shares.append(share)
+        return means + share * correction * np.where(np.isfinite(std), std, 0.0)
+
+    def _calibration(self, model: Model, means: Array, variances: Array) -> Calibration:
+        study, (first, *others) = self.study, model.layers
         n, n_scales = len(study.sites), min(self.selection.width, 20) + 2
-        if study.is_replicated and self.is_exact:
-            model.calibration = allow_for(model, n_scales)
-        elif len(layers) == 1 and isinstance(layers[0], KrigingLayer):
-            errors, variances = layers[0].loo_residuals()
-            optimism = 1 + min(2 * n_scales / n, 1.0)  # The scales were fitted to these same rows.
-            model.calibration = calibrate(
-                study, model, np.arange(n), study.means - errors, variances, optimism
-            )
-        else:
-            model.calibration = calibrate(study, model, self.held.sites, means, variances)
-        return model, Learned.of(names, first, study, wishes.scale_factor)
+        if study.is_replicated and self.has_every_site:
+            return allow_for(model, n_scales)
+        if others or not isinstance(first, KrigingLayer):
+            return calibrate(study, model, self.held.sites, means, variances)
+        errors, variances = first.loo_residuals()
+        optimism = 1 + min(2 * n_scales / n, 1.0)  # The scales were fitted to these same rows.
+        return calibrate(study, model, np.arange(n), study.means - errors, variances, optimism)
 
     def _exact(self, process: Process, has_signal: bool) -> _Candidate:
         study, settings, wishes = self.study, self.settings, self.wishes
@@ -205,8 +216,8 @@ class _Stack:
         if not len(self.held_rows):
             return layer
         # A few more rows do not change alpha, and a given one is ten times quicker to solve for.
-        settled = replace(layer, settings=replace(layer.settings, alpha=layer.estimate.alpha))
-        return settled.extended(Data(self.held_rows))
+        settings = replace(layer.settings, alpha=layer.estimate.alpha)
+        return replace(layer, settings=settings, next_check=0).extended(Data(self.held_rows))
 
 
 def _interpolant(study: Study, data: Data, wishes: Wishes) -> tuple[Model, Learned]:

@@ -1,11 +1,9 @@
 """The methods and fitted attributes that all regressors share."""
 
 from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -244,84 +242,3 @@ class _Call:
     def __call__(self, X: Any) -> Array:
         result = getattr(self.estimator, self.method)(X, **self.arguments)
         return np.stack(result, axis=1) if isinstance(result, tuple) else result
-
-
-class StreamingModel(LinearModel):
-    """A model that can take its rows in batches."""
-
-    def _start(self, data: Data, settings: Settings) -> Model:
-        """Fit the first batch of a stream."""
-        return self._fit(data, settings)
-
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Add a batch of rows. The result is that of one fit to all rows, on the same basis.
-
-        The first call, or an earlier ``fit``, fixes the basis. Later rows that mostly lie outside
-        the range on which it was placed are refused. Weights are solved for when they are needed.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        self
-        """
-        with self._all_or_nothing():
-            settings, is_first = self._settings(), not self.__sklearn_is_fitted__()
-            if settings.alpha == "loo":
-                raise ValueError(
-                    "alpha='loo' needs more passes over the rows, which a stream does not allow. "
-                    "Use alpha='evidence', 'gcv' or a number."
-                )
-            data = self._read_data(X, y, sample_weight, reset=is_first)
-            if is_first:
-                self._model = self._start(data, settings)
-            elif data.sample.y.shape[1] != self._model.n_outputs:
-                raise ValueError(
-                    f"y has {data.sample.y.shape[1]} output(s), but the earlier batches had "
-                    f"{self._model.n_outputs}."
-                )
-            elif len(data):
-                self._model = self._model.extended(data, settings)
-        return self
-
-
-class CoefficientErrors(LinearModel):
-    """Standard errors, for models whose basis does not depend on y."""
-
-    def _to_coefficients(self) -> tuple[SummaryLayer, Array]:
-        """Return the layer, and the map from its weights to the intercept and ``coef_``."""
-        fitted = self._fitted.layers[0]
-        layer = fitted.summarized()
-        assert layer is not None
-        if layer is not fitted:
-            layer = replace(layer, settings=replace(layer.settings, alpha=fitted.estimate.alpha))
-        identity = scipy.sparse.eye_array(layer.design.n_basis)
-        T, t = layer.design.conversion() or (identity, 0.0)
-        rows = np.vstack([t - layer.origin.phi, T.toarray()])
-        if layer.origin.has_intercept:
-            return layer, np.column_stack([np.eye(len(rows), 1), rows])
-        return layer, rows
-
-    @property
-    def coef_covariance_(self) -> Array:
-        """Each output's covariance of the intercept (first, if it is fitted) and ``coef_``."""
-        layer, rows = self._to_coefficients()
-        rows = rows if layer.origin.has_intercept else rows[1:]
-        outputs = range(self._model.n_outputs)
-        return self._statistic([layer.posterior.covariance(rows, rows, k) for k in outputs])
-
-    @property
-    def coef_std_(self) -> Array:
-        """The standard errors of ``coef_``."""
-        layer, rows = self._to_coefficients()
-        return self._statistic(np.sqrt(layer.posterior.variance(rows[1:])).T)
-
-    @property
-    def intercept_std_(self) -> Any:
-        """The standard error of ``intercept_``."""
-        layer, rows = self._to_coefficients()
-        return self._statistic(np.sqrt(layer.posterior.variance(rows[:1]))[0])

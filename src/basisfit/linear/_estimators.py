@@ -3,9 +3,11 @@
 from basisfit._design import Identity
 from basisfit._inputs.data import Data
 from basisfit._inputs.selection import Selection
-from basisfit.linear._base import CoefficientErrors, StreamingModel, check_settings, fit_model
+from basisfit.linear._base import check_settings, fit_model
+from basisfit.linear._errors import CoefficientErrors
 from basisfit.linear._model import Model
 from basisfit.linear._posterior import Settings
+from basisfit.linear._streaming import StreamingModel
 
 
 class _OnColumns(StreamingModel, CoefficientErrors):

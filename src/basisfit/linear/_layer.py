@@ -82,13 +82,18 @@ class SummaryLayer(Layer):
     def under(self, settings: Settings) -> "SummaryLayer":
         """Return this layer with another alpha or noise, as after ``set_params`` in a stream."""
         changed = replace(self.settings, alpha=settings.alpha, noise=settings.noise)
-        own, new = ((s.penalty, s.has_intercept) for s in (self.settings, settings))
+        own, new = ((s.penalty == "identity", s.has_intercept) for s in (self.settings, settings))
         if own != new or not (changed.is_unit_free or self.design.conversion() is None):
             raise ValueError(
                 "The earlier rows were summarized for another penalty or fit_intercept, and "
                 "partial_fit cannot change those. Call fit, or start again with a clone."
             )
-        return self if changed == self.settings else replace(self, settings=changed, next_check=0)
+        if (
+            np.array_equal(changed.alpha, self.settings.alpha)
+            and changed.noise == self.settings.noise
+        ):
+            return self
+        return replace(self, settings=changed, next_check=0)
 
     @property
     def tally(self) -> Summary:
@@ -138,7 +143,7 @@ class SummaryLayer(Layer):
                 ridge = origin.n_columns * EPS if self._forgoes_qr else 0
                 if posterior := by_cholesky(summary, origin, penalties(), settings, ridge):
                     return posterior
-            row_sum = None if data is None else partial(_row_sum, self.design, origin, data)
+            row_sum = None if data is None else partial(sum_over_rows, self.design, origin, data)
             if settings.is_least_squares:
                 return least_squares(summary, origin, penalties(), settings, row_sum)
             return by_spectrum(summary, origin, penalties(), settings, row_sum)
@@ -263,7 +268,7 @@ def _absorb(
     return attempt(False)
 
 
-def _row_sum(
+def sum_over_rows(
     design: Design, origin: Origin, data: Data, function: Callable[[Array, Array], Array]
 ) -> Array:
     def over_batch(batch: Batch) -> Array:

@@ -12,9 +12,9 @@ from basisfit._blocks import PARALLEL_ENTRIES
 from basisfit._design import SINGLE_EPS, SINGLE_TOLERANCE, map_design
 from basisfit._inputs.data import Data
 from basisfit._inputs.table import Table
+from basisfit.linear._fence import Fence
 from basisfit.linear._layer import Layer
 from basisfit.linear._posterior import Settings
-from basisfit.linear._stream import Fence
 
 MAX_ANCHORS = 1000
 

@@ -115,11 +115,11 @@ def by_spectrum(
     norms = np.einsum("ij,ij->j", A, A)
     is_graded = norms[norms > 0].min(initial=np.inf) < 1e-12 * norms.max(initial=0.0)
     is_graded &= all(W.ndim == 1 for W in whitening.blocks)
-    for decompose in (_by_eigenvalues, _by_singular_values):
+    for decompose in (_by_eigenvalues, by_singular_values):
         spectrum, V = decompose(A, problem)
         directions = whitening.weights(V)
         alpha = spectrum.choose(
-            settings.alpha, settings.noise, _loo(problem, spectrum, directions, row_sum)
+            settings.alpha, settings.noise, loo_criterion(problem, spectrum, directions, row_sum)
         )
         values = spectrum.values
         # Eigenvalues are three times cheaper, but they too square the condition number.
@@ -234,7 +234,7 @@ def _by_eigenvalues(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
     return _spectrum(values, signal, np.where(is_off, balance, rest), problem, floor), V
 
 
-def _by_singular_values(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
+def by_singular_values(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
     # With the largest columns first, the small singular values of graded columns keep their digits.
     norms = np.linalg.norm(A, axis=0)
     order = np.argsort(-norms, kind="stable")
@@ -250,7 +250,7 @@ def _by_singular_values(A: Array, problem: Reduction) -> tuple[Spectrum, Array]:
     return _spectrum(singular**2 * seen, signal, rest, problem, floor), V
 
 
-def _loo(
+def loo_criterion(
     problem: Reduction, spectrum: Spectrum, directions: Array, row_sum: RowSum | None
 ) -> Callable[[Array], Array]:
     def criterion(alphas: Array) -> Array:

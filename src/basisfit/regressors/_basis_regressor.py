@@ -13,10 +13,12 @@ from basisfit.basis import Basis, PolynomialBasis
 from basisfit.basis._algebra import fit_basis, is_frozen, label
 from basisfit.basis._joined import Sum
 from basisfit.basis._monomials import Monomials
-from basisfit.linear._base import CoefficientErrors, StreamingModel, check_settings, fit_model
+from basisfit.linear._base import check_settings, fit_model
+from basisfit.linear._errors import CoefficientErrors
+from basisfit.linear._fence import Fence
 from basisfit.linear._model import Model
 from basisfit.linear._posterior import Settings
-from basisfit.linear._stream import Fence
+from basisfit.linear._streaming import StreamingModel
 from basisfit.regressors._base import Regressor
 
 

@@ -21,10 +21,11 @@ from basisfit.learn._layers import LAYERS, Wishes, fit_layers
 from basisfit.learn._metric import LEARNABLE_KERNELS
 from basisfit.learn._single import fit_single
 from basisfit.learn._study import Study
-from basisfit.linear._base import StreamingModel, check_settings
+from basisfit.linear._base import check_settings
+from basisfit.linear._fence import Fence
 from basisfit.linear._model import Model
 from basisfit.linear._posterior import Settings
-from basisfit.linear._stream import Fence
+from basisfit.linear._streaming import StreamingModel
 from basisfit.regressors._base import Regressor
 
 
