@@ -17,8 +17,8 @@ from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
-    parametrize_with_checks,
 )
+from sklearn_checks import parametrize_with_checks
 
 from basisfit import BasisRegressor, _estimator
 from basisfit.basis import PolynomialBasis, RadialBasis, SigmoidBasis
@@ -41,11 +41,7 @@ X, WEIGHTS = rng.random((90, 2)), rng.uniform(0.1, 5, 90)
 y = np.sin(6 * X[:, 0]) + X[:, 1] + 0.1 * rng.normal(size=90)
 
 
-CHECKS = parametrize_with_checks([*DEFAULTS, BasisRegressor(RadialBasis())])
-
-
-# scikit-learn 1.6 gives the cases as a generator, of which pytest warns.
-@pytest.mark.parametrize(("estimator", "check"), list(CHECKS.args[1]), **CHECKS.kwargs)
+@parametrize_with_checks([*DEFAULTS, BasisRegressor(RadialBasis())])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -3,6 +3,7 @@
 import pytest
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
+from sklearn_checks import parametrize_with_checks
 
 from basisfit.basis import (
     CategoricalBasis,
@@ -29,11 +30,7 @@ BASES = [
 ]
 
 
-# scikit-learn 1.6 gives pytest a generator, about which it warns.
-CHECKS = estimator_checks.parametrize_with_checks(BASES)
-
-
-@pytest.mark.parametrize(CHECKS.args[0], list(CHECKS.args[1]), **CHECKS.kwargs)
+@parametrize_with_checks(BASES)
 def test_default_checks(estimator, check):
     check(estimator)
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
-    parametrize_with_checks,
 )
+from sklearn_checks import parametrize_with_checks
 
 from basisfit import RBFNetworkRegressor, RBFRegressor
 from basisfit.learn._study import Study
