@@ -23,7 +23,8 @@ MODELS = {
     "linear": BasisRegressor(),
     "polynomial": BasisRegressor(PolynomialBasis(5), alpha=0),
     "radial": BasisRegressor(RadialBasis(25)),
-    "wide radial": BasisRegressor(RadialBasis(25, scale_factor=4), alpha=1e-8),
+    # Too wide for a Gram matrix. At a factor of 4, one ulp in Φ moves the exact answer by 2e-8.
+    "wide radial": BasisRegressor(RadialBasis(25, scale_factor=3), alpha=1e-8),
     "normalized": BasisRegressor(RadialBasis(25, normalize=True), alpha="gcv"),
     "cubic": BasisRegressor(RadialBasis(25, kernel="cubic")),
     "kriging": BasisRegressor(RadialBasis(centers="data", kernel="matern32")),

@@ -164,7 +164,7 @@ class Table:
     def _refuse_non_finite(self, X: Array, columns: Sequence[int], allow_nan: bool) -> None:
         bad = np.isinf(X) if allow_nan else ~np.isfinite(X)
         if bad.any():
-            row, position = np.argwhere(bad)[0]
+            row, position = np.argwhere(bad)[0].tolist()
             what = "infinity" if np.isinf(X[row, position]) else "a missing value (NaN, NA or NaT)"
             raise ValueError(
                 f"{self.describe(columns[position])} contains {what}, in row {self._rows[row]}. "

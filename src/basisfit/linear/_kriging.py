@@ -87,9 +87,9 @@ class KrigingLayer(Layer):
         along = self.Q.T @ y
         y, n_left = y - self.Q @ along, sites.count - kept.sum()
 
-        is_given = not isinstance(settings.alpha, str) and np.ptp(settings.alpha) == 0
-        if settings.is_least_squares or is_given:
-            alpha = np.full(n_outputs, 0.0 if settings.is_least_squares else np.max(settings.alpha))
+        given = 0.0 if settings.is_least_squares else settings.one_alpha
+        if given is not None:
+            alpha = np.full(n_outputs, given)
             v, log_det = self._by_cholesky(K, y, alpha[0])
         else:
             alpha, v, log_det = self._by_spectrum(K, y, batch, site_of)

@@ -137,8 +137,7 @@ class SummaryLayer(Layer):
             return [term.penalty(settings.penalty) for term in self.design.terms()]
 
         with serial_blas(min(summary.matrix.shape) < MIN_THREADED_COLUMNS):
-            is_given = not isinstance(settings.alpha, str) and np.ptp(settings.alpha) == 0
-            if summary.is_gram and is_given and settings.noise != 0:
+            if summary.is_gram and settings.one_alpha is not None and settings.noise != 0:
                 # A ridge of the size of the Gram's rounding stands in for QR.
                 ridge = origin.n_columns * EPS if self._forgoes_qr else 0
                 if posterior := by_cholesky(summary, origin, penalties(), settings, ridge):

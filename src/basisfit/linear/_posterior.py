@@ -29,6 +29,14 @@ class Settings:
         return self.penalty != "identity" or self.is_least_squares
 
     @property
+    def one_alpha(self) -> float | None:
+        """Alpha, if it is given and the same for all outputs."""
+        if isinstance(self.alpha, str):
+            return None
+        first, *others = np.ravel(self.alpha).tolist()
+        return first if all(other == first for other in others) else None
+
+    @property
     def is_least_squares(self) -> bool:
         return self.noise == 0 or not (isinstance(self.alpha, str) or np.any(self.alpha))
 

@@ -36,9 +36,9 @@ def by_cholesky(
 
     ``ridge`` times the Gram's diagonal is added. The penalties are overwritten.
     """
-    if any(penalty.constraints is not None for penalty in penalties):
+    alpha, gram = settings.one_alpha, summary.matrix
+    if alpha is None or any(penalty.constraints is not None for penalty in penalties):
         return None
-    alpha, gram = float(np.max(settings.alpha)), summary.matrix
     free, first = free_columns(penalties, origin), int(origin.has_intercept)
     variances = summary.column_squares / summary.weight - summary.means(origin) ** 2
     noise_floor = np.maximum(rounding_levels(summary, origin) ** 2, 64 * EPS * gram.diagonal())
