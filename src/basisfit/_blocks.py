@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,11 +19,16 @@ BLOCK_ENTRIES = 2**18
 MAX_BLOCKS_A_CHUNK = 16
 # Under this many entries of work, starting threads costs more than it saves.
 PARALLEL_ENTRIES = 2**19
+# Below this many columns, BLAS's threads cost more than they save: NumPy's and SciPy's spin after
+# each call, and can hold one another up for many milliseconds.
+MIN_THREADED_COLUMNS = 1200
+# Under this many entries, BLAS would seldom start its threads anyway.
+TINY_ENTRIES = 2**12
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas_pools() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 class _BlasLimit:
@@ -32,35 +37,35 @@ class _BlasLimit:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders = 0
-        self._allowed = 1
-        self._limit: Any = None
+        self._before: list[int] = []
 
     def allowed(self) -> int:
         """Return how many threads BLAS may use outside of basisfit."""
         with self._lock:
-            return self._allowed if self._holders else self._current()
+            return min(self._before if self._holders else self._current(), default=1)
 
     @staticmethod
-    def _current() -> int:
-        return min((pool.num_threads for pool in _blas().lib_controllers), default=1)
+    def _current() -> list[int]:
+        return [pool.num_threads for pool in _blas_pools()]
 
-    @contextmanager
-    def __call__(self, needed: bool = True) -> Iterator[None]:
-        if not needed:
-            yield
-            return
+    def __call__(self, needed: bool = True) -> AbstractContextManager[None]:
+        return self if needed else nullcontext()
+
+    def __enter__(self) -> None:
+        # threadpoolctl's own limit() describes every library first, which a small call would feel.
         with self._lock:
             if not self._holders:
-                self._allowed = self._current()
-                self._limit = _blas().limit(limits=1)
+                self._before = self._current()
+                for pool in _blas_pools():
+                    pool.set_num_threads(1)
             self._holders += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._holders -= 1
-                if not self._holders:
-                    self._limit.restore_original_limits()
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                for pool, count in zip(_blas_pools(), self._before, strict=True):
+                    pool.set_num_threads(count)
 
 
 serial_blas = _BlasLimit()
@@ -131,12 +136,15 @@ def map_chunks(function: Callable[[slice], T], n_rows: int, width: int, growth: 
 
     A chunk is one block, or up to ``growth`` of them where it is read at a fraction of that width.
     """
-    shares = share_out(
-        lambda chunks: [function(rows) for rows in chunks],
-        n_rows,
-        max(BLOCK_ENTRIES * min(growth, MAX_BLOCKS_A_CHUNK) // max(width, 1), 64),
-        count_workers(n_rows, width),
-    )
+    if 0 < n_rows * width < TINY_ENTRIES:
+        return [function(slice(0, n_rows))]
+    with serial_blas(width < MIN_THREADED_COLUMNS):
+        shares = share_out(
+            lambda chunks: [function(rows) for rows in chunks],
+            n_rows,
+            max(BLOCK_ENTRIES * min(growth, MAX_BLOCKS_A_CHUNK) // max(width, 1), 64),
+            count_workers(n_rows, width),
+        )
     return [result for share in shares for result in share]
 
 

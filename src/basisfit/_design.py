@@ -124,6 +124,11 @@ class Design:
         """About how many numbers a row takes while it is being worked on."""
         return self.n_basis + self.selection.width
 
+    @property
+    def blocks_a_chunk(self) -> int:
+        """How many blocks to encode at once."""
+        return self.width // (2 * self.selection.width + 2) or 1
+
 
 class Identity(Design):
     """The columns themselves."""
@@ -134,10 +139,14 @@ class Identity(Design):
 
     @property
     def width(self) -> int:
-        return self.n_basis
+        return self.n_basis + 2
 
     def block(self, rows: Array) -> Array:
         return rows
+
+    def dot(self, rows: Array, coef: Array) -> Array:
+        # NumPy does not hand a product over one column to BLAS, and is then five times slower.
+        return rows * coef if rows.shape[1] == 1 else rows @ coef
 
     def names(self, inputs: list[str]) -> list[str]:
         return self.selection.names(inputs)
@@ -159,8 +168,7 @@ def _fill_by_blocks(
         for block in blocks(chunk.stop - chunk.start, design.width, min_rows):
             fill(rows[block, ...], part[block, ...])
 
-    growth = design.width // (2 * design.selection.width + 2) or 1
-    map_chunks(fill_chunk, len(table), design.width, growth)
+    map_chunks(fill_chunk, len(table), design.width, design.blocks_a_chunk)
     return out
 
 

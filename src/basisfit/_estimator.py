@@ -26,10 +26,14 @@ class Estimator(BaseEstimator):
             self.__dict__.update(before)
             raise
 
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn has the words, but builds tags first.
+            check_is_fitted(self)
+
     def _read(self, X: Any, *, reset: bool = False, on_host: bool = False) -> Table:
         """Return X as a table, and record or check the number and names of its columns."""
-        if not reset and not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        if not reset:
+            self._require_fit()
         table = Table(X, on_host=on_host)
         if reset:
             self._record_columns(table)

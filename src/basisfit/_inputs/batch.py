@@ -1,13 +1,12 @@
 """Checked training rows: X, y and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from basisfit._arrays import Array, to_host
-from basisfit._inputs.table import Table, as_array
+from basisfit._inputs.table import Table, as_array, is_frame
 
 
 @dataclass
@@ -20,6 +19,8 @@ class Batch:
     weights: Array | None = None
     y_shape: tuple[int, ...] = ()
     """The user's ``y.shape[1:]``."""
+    grouped: tuple[Any, Any] | None = field(default=None, init=False)
+    """The selection by which the rows were last grouped, and the groups: several steps ask."""
 
     def __len__(self) -> int:
         return len(self.table)
@@ -55,8 +56,7 @@ class Batch:
 
 def _read(values: Any, name: str, n_rows: int) -> tuple[Array, tuple[int, ...]]:
     """Return y or the weights as a float64 matrix on the host, and their ``shape[1:]``."""
-    is_plain = isinstance(values, np.ndarray | list)
-    if is_plain or not nw.dependencies.is_into_dataframe(values):
+    if not is_frame(values):
         values = values if hasattr(values, "tocsr") else to_host(as_array(values, name))
     shape = tuple(values.shape)
     if len(shape) not in (1, 2) or shape[0] != n_rows:

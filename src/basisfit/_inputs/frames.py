@@ -105,13 +105,11 @@ class FrameSelection(Selection):
 
     def read(self, table: Table) -> Array:
         self.check_kinds(table)
-        X = (
-            table.numbers(self.numeric, allow_nan=True)
-            if self.numeric
-            else np.empty((len(table), 0))
-        )
-        if not (self.flagged or self.labels) and all_finite(X):
+        if not (self.flagged or self.labels) and all_finite(X := table.floats(self.numeric)):
             return X
+        X = np.empty((len(table), 0))
+        if self.numeric:
+            X = table.numbers(self.numeric, allow_nan=True)
         gaps = namespace(X).isnan(X)
         filled = self.imputer.fill(to_host(X).astype(np.float64))
         parts = [
@@ -140,6 +138,8 @@ class FrameSelection(Selection):
 
     def features(self) -> Selection:
         """Return the kind and the source of each feature."""
+        if not (self.flagged or self.labels):
+            return Selection(self.columns, self.kinds)
         sources, n = self.sources, len(self.numeric)
         kinds = tuple(self.kinds[c] if j < n else "number" for j, c in enumerate(sources))
         return Selection(tuple(sources), kinds)

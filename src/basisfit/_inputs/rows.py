@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def extent(selection: Selection, table: Table) -> tuple[Array, Array]:
         return to_host(namespace(X).min(X, axis=1)), to_host(namespace(X).max(X, axis=1))
 
     lows, highs = zip(*map_chunks(bounds, len(table), selection.width), strict=True)
-    return np.min(lows, axis=0), np.max(highs, axis=0)
+    return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
 
 def varies(low: Array, high: Array) -> Array:
@@ -71,7 +72,7 @@ class Groups:
 
     @property
     def sizes(self) -> Array:
-        return np.diff(self.starts, append=len(self.order))
+        return np.append(self.starts[1:], len(self.order)) - self.starts
 
     def reduce(self, operation: np.ufunc, values: Array) -> Array:
         ordered = values[self.order]
@@ -132,7 +133,9 @@ class Sites:
 
     @staticmethod
     def of(selection: Selection, batch: Batch) -> "Sites":
-        groups = Groups.of(row_keys(selection, batch.table))
+        if batch.grouped is None or batch.grouped[0] is not selection:
+            batch.grouped = selection, Groups.of(row_keys(selection, batch.table))
+        groups = batch.grouped[1]
         return Sites(selection, batch, groups, groups.reduce(np.add, batch.all_weights))
 
     def __len__(self) -> int:

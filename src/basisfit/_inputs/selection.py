@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from basisfit._arrays import Array, to_host
 from basisfit._blocks import map_chunks
 from basisfit._inputs import cells
-from basisfit._inputs.table import Table, as_array
+from basisfit._inputs.table import Table, as_array, is_frame
 
 NUMBERS = np.array("number")
 """The kinds of a parameter that holds nothing else."""
@@ -153,7 +152,7 @@ class Selection:
 
 def parameter_array(value: Any, name: str) -> tuple[Array, Array]:
     """Return a parameter as new floats, and the kind that each of them had."""
-    if nw.dependencies.is_into_dataframe(value):  # As one array, its dates could turn to numbers.
+    if is_frame(value):  # As one array, its dates could turn to numbers.
         table = Table(value, name)
         floats = np.array(table.numbers(range(table.n_columns)), dtype=np.float64)
         return floats, np.broadcast_to(Selection.of(table).kinds, floats.shape)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import array_api_compat
@@ -23,13 +24,15 @@ class Table:
             _refuse_sparse_or_lazy(X, name)
         self.name = name
         self.headers: list[Any] | None = None
-        self._frame: Any = None
-        self._array: Array  # None for a frame that is not all plain numbers
+        self._native: Any = None  # The user's frame, if X is one
+        self._array: Array = None  # None for a frame that is not all plain numbers
         self._columns: dict[int, tuple[Kind, Array]] = {}
-        if not isinstance(X, np.ndarray | list) and nw.dependencies.is_into_dataframe(X):
-            self._frame = nw.from_native(X, eager_only=True)
+        if not isinstance(X, np.ndarray) and (plain := _plain_numbers(X)):
+            self._native, (self.headers, self._array) = X, plain
+            shape = self._array.shape
+        elif is_frame(X):
+            self._native = X
             self.headers, shape = self._frame.columns, self._frame.shape
-            self._array = _numeric_matrix(self._frame)
         else:
             self._array = to_host(as_array(X, name)) if on_host else as_array(X, name)
             shape = tuple(self._array.shape)
@@ -42,6 +45,11 @@ class Table:
         )
         self.single = self.all_numbers and is_single(array)
         """Whether the data are float32, and so results should be."""
+
+    @cached_property
+    def _frame(self) -> Any:
+        """Made when needed, since wrapping a frame takes as long as predicting a row."""
+        return nw.from_native(self._native, eager_only=True)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -76,19 +84,22 @@ class Table:
 
     def values(self, column: int) -> Array:
         """Return one column as a NumPy array, whatever it holds."""
-        if self.all_numbers and self._frame is None:  # A frame's matrix has lost their dtypes.
+        if self.all_numbers and self._native is None:  # A frame's matrix has lost their dtypes.
             return to_host(self._take(self._array[:, column]))
         return self._take(self._whole(column)[1])
 
-    def numbers(self, columns: Sequence[int], allow_nan: bool = False) -> Array:
-        """Return columns as finite floats: float32 if the data are, and otherwise float64."""
+    def floats(self, columns: Sequence[int]) -> Array:
+        """Return columns as float32 if the data are, and otherwise as float64."""
         if self.all_numbers:
-            X = cast(self._pick(columns), self.single)
-        else:
-            X = np.empty((len(self), len(columns)), order="F")
-            for position, column in enumerate(columns):
-                X[:, position] = self._floats(column)
-        if not all_finite(X):
+            return cast(self._pick(columns), self.single)
+        X = np.empty((len(self), len(columns)), order="F")
+        for position, column in enumerate(columns):
+            X[:, position] = self._floats(column)
+        return X
+
+    def numbers(self, columns: Sequence[int], allow_nan: bool = False) -> Array:
+        """Return :meth:`floats` that are known to be finite."""
+        if not all_finite(X := self.floats(columns)):
             self._refuse_non_finite(to_host(X), columns, allow_nan)
         return X
 
@@ -97,7 +108,7 @@ class Table:
 
         ``nudge`` is the position of one of them, and an amount to add to it.
         """
-        if self._frame is None:
+        if self._native is None:
             X = to_host(self._pick(columns)).copy()  # A transformer may work in place.
             if nudge is not None:
                 X = X.astype(np.float64 if self.all_numbers else object)
@@ -139,7 +150,7 @@ class Table:
         if column not in self._columns:
             self._columns[column] = (
                 cells.from_array(self._array[:, column])
-                if self._frame is None
+                if self._native is None
                 else cells.from_series(self._frame[:, column])
             )
         return self._columns[column]
@@ -182,6 +193,11 @@ def _refuse_sparse_or_lazy(X: Any, name: str) -> None:
         raise TypeError(f"{name} is a lazy frame: pass {name}.collect().")
 
 
+def is_frame(X: Any) -> bool:
+    is_plain = isinstance(X, np.ndarray | list | float | int)
+    return not is_plain and nw.dependencies.is_into_dataframe(X)
+
+
 def is_dask(X: Any) -> bool:
     return "dask" in sys.modules and type(X).__module__.startswith("dask")
 
@@ -214,20 +230,18 @@ def _unpacked(X: Any) -> Any:
     return [_unpacked(item) for item in X] if isinstance(X, list | tuple | np.ndarray) else X
 
 
-def _numeric_matrix(frame: Any) -> Array:
-    """Return a frame of plain numbers as one matrix, and None for any other."""
-    native = frame.to_native()
-    if frame.implementation.is_pandas():
+def _plain_numbers(X: Any) -> tuple[list[Any], Array] | None:
+    """Return the headers and the matrix of a frame of plain numbers, and None for all else."""
+    if nw.dependencies.is_pandas_dataframe(X):
         # pandas' own dtypes are a hundred times quicker to read than narwhals' schema.
-        plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in set(native.dtypes))
-        if not plain:
-            return None
-        matrix = native.to_numpy()
-        return native.to_numpy(np.float64) if matrix.dtype == object else matrix
-    if frame.implementation.is_polars():
-        dtypes = set(native.dtypes)
-        plain = all(d.is_float() or (d.is_integer() and "128" not in str(d)) for d in dtypes)
-        return native.to_numpy() if plain else None
+        plain = all(isinstance(d, np.dtype) and d.kind in "biuf" for d in set(X.dtypes))
+        if plain and X.columns.is_unique:
+            matrix = X.to_numpy()
+            return X.columns.tolist(), X.to_numpy(np.float64) if matrix.dtype == object else matrix
+    elif nw.dependencies.is_polars_dataframe(X):
+        dtypes: set[Any] = set(map(type, X.dtypes))
+        if all(d.is_float() or (d.is_integer() and "128" not in str(d)) for d in dtypes):
+            return X.columns, X.to_numpy()
     return None
 
 

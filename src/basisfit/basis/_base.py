@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from basisfit._arrays import Array
 from basisfit._design import Design, design_matrix
@@ -103,7 +102,7 @@ class Basis(TransformerMixin, Estimator):
         -------
         names : ndarray of str objects
         """
-        check_is_fitted(self)
+        self._require_fit()
         inputs = self._input_names() if input_features is None else list(input_features)
         if self._fitted_names() not in (None, inputs):
             raise ValueError("input_features is not equal to feature_names_in_")
@@ -116,7 +115,7 @@ class Basis(TransformerMixin, Estimator):
 
     @property
     def _fitted(self) -> Any:
-        check_is_fitted(self)
+        self._require_fit()
         return self.design_
 
     def __add__(self, other: Any) -> "SumBasis":

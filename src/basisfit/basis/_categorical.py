@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from basisfit._arrays import Array, like, namespace
+from basisfit._blocks import MAX_BLOCKS_A_CHUNK
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.levels import Levels, find_levels
@@ -29,6 +30,10 @@ class Indicators(Design):
     @property
     def rounding(self) -> float:
         return 1.0
+
+    @property
+    def blocks_a_chunk(self) -> int:
+        return MAX_BLOCKS_A_CHUNK  # Columns are looked up one by one, which few rows cannot repay.
 
     def block(self, rows: Array) -> Array:
         xp, sizes = namespace(rows), list(map(len, self.selection.levels))

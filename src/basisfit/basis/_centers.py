@@ -14,6 +14,7 @@ from basisfit._inputs.batch import Batch
 from basisfit._inputs.parameters import check_choice, check_number, check_size, is_auto
 from basisfit._inputs.rows import Sites, extent, location_and_spread, varies
 from basisfit._inputs.selection import Selection, parameter_array
+from basisfit._inputs.table import is_frame
 
 STRATEGIES = ("kmeans", "random", "grid", "data")
 MAX_CENTERS = 20_000
@@ -50,8 +51,9 @@ class Placement:
         """Return a few rows. If nothing has been chosen from the data yet, check all of them."""
         if "sites" in vars(self):
             return self.sample[0][:: -(-len(self.sample[0]) // 256)]
-        self.selection.check(self.batch.table)
-        return to_host(self.selection.read(self.batch.table[:: -(-len(self.batch) // 256)]))
+        if (step := -(-len(self.batch) // 256)) > 1:
+            self.selection.check(self.batch.table)
+        return to_host(self.selection.read(self.batch.table[::step]))
 
     def count(self, n_centers: Any) -> int:
         if not is_auto(n_centers):
@@ -62,7 +64,7 @@ class Placement:
     def stated(self, centers: Any) -> Array:
         """Return the user's centers as floats. A frame's columns are matched to X's by name."""
         names = self.batch.table.names
-        if names is not None and nw.dependencies.is_into_dataframe(centers):
+        if names is not None and is_frame(centers):
             frame, wanted = nw.from_native(centers, eager_only=True), self.selection.names(names)
             if set(wanted) <= set(frame.columns):
                 centers = frame.select(wanted).to_native()

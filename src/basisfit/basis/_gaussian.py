@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from basisfit._inputs.parameters import is_auto
 from basisfit.basis._centers import Placement
 from basisfit.basis._distances import Distances, Projections, distances_to
@@ -71,12 +69,6 @@ class GaussianBasis(UnitBasis):
                 "scale_factor multiplies either."
             )
         centers = placement.centers(self.centers, self.n_centers)
-        roots = covariance_roots(self.covariance, centers, placement, width) / self.scale_factor
-        sizes = np.linalg.norm(roots, axis=2)  # Taken out, so that units do not decide the rank.
-        unit_roots = roots / np.where(sizes > 0, sizes, 1.0)[:, :, None]
-        stds = np.linalg.norm(np.linalg.pinv(unit_roots), axis=1)
-        self._geometry = (
-            centers,
-            np.divide(stds, sizes, out=np.full_like(stds, np.inf), where=sizes > 0),
-        )
-        return distances_to(centers, roots)
+        roots, stds = covariance_roots(self.covariance, centers, placement, width)
+        self._geometry = centers, stds * self.scale_factor
+        return distances_to(centers, roots / self.scale_factor)

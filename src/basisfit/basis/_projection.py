@@ -90,13 +90,9 @@ class ProjectionBasis(UnitBasis):
                     f"With {len(centers)} centers, directions must have 1 row or {len(centers)}; "
                     f"got shape {directions.shape}."
                 )
-            directions, scale = directions * np.ones_like(centers), np.empty_like(centers)
-            distinct, index = np.unique(directions, axis=0, return_inverse=True)
-            for j, direction in enumerate(distinct if isinstance(self.scale, str) else []):
-                own = index.ravel() == j
-                scale[own] = choose_scale(
-                    self.scale, centers[own], _along(placement, direction), width
-                )
+            directions = directions * np.ones_like(centers)
+            if isinstance(self.scale, str):
+                scale = _scales_along(self.scale, directions, centers, placement, width)
         if not isinstance(self.scale, str):
             scale = given_scale(self.scale, centers, ALONG)
         self._geometry = centers, scale * self.scale_factor
@@ -141,6 +137,18 @@ class ProjectionBasis(UnitBasis):
                 (ones * direction, centers, ones * choose_scale(rule, centers, line, width))
             )
         return tuple(np.concatenate(part) for part in zip(*parts, strict=True))
+
+
+def _scales_along(
+    rule: str, directions: Array, centers: Array, placement: Placement, width: float
+) -> Array:
+    """Return automatic scales, from the spacing of the units that share a direction."""
+    scale = np.empty_like(centers)
+    distinct, index = np.unique(directions, axis=0, return_inverse=True)
+    for j, direction in enumerate(distinct):
+        own = index.ravel() == j
+        scale[own] = choose_scale(rule, centers[own], _along(placement, direction), width)
+    return scale
 
 
 def _along(placement: Placement, direction: Array, every_site: bool = False) -> Placement:

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from sklearn.utils.validation import check_is_fitted
-
 from basisfit._arrays import Array
+from basisfit._blocks import MIN_THREADED_COLUMNS, serial_blas
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.parameters import check_flag, check_number, generator
 from basisfit._inputs.selection import Selection
@@ -39,7 +38,7 @@ class CenteredBasis(Basis):
     @property
     def centers_(self) -> Array:
         """The centers, (n_centers, n_features), in the units of X. Dates are Unix seconds."""
-        check_is_fitted(self)
+        self._require_fit()
         return self._geometry[0].copy()
 
     @property
@@ -48,7 +47,7 @@ class CenteredBasis(Basis):
 
         Durations are seconds. An automatic scale is infinite for a constant feature.
         """
-        check_is_fitted(self)
+        self._require_fit()
         return self._geometry[1].copy()
 
     _geometry: tuple[Array, Array]
@@ -72,12 +71,13 @@ class UnitBasis(CenteredBasis):
         # Normalized units leave no holes, so they can be narrower.
         width = get_kernel(self.kernel).width * (0.6 if self.normalize else 1.0)
         placement = Placement(selection, batch, generator(self.random_state))
-        distances = self._distances(placement, width)
-        units = Units(
-            selection, distances, self.kernel, bool(self.normalize), bool(self.include_bias)
-        )
-        units.at_every_site = placement.is_every_site(distances.centers)
-        return units.reaching(placement.typical_rows())
+        with serial_blas(selection.width < MIN_THREADED_COLUMNS):
+            distances = self._distances(placement, width)
+            units = Units(
+                selection, distances, self.kernel, bool(self.normalize), bool(self.include_bias)
+            )
+            units.at_every_site = placement.is_every_site(distances.centers)
+            return units.reaching(placement.typical_rows())
 
     def _add_tails(self, penalty: str, has_intercept: bool) -> None:
         units = self.design_

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy.cluster.vq import vq
+from scipy.linalg import lapack
 from scipy.spatial import KDTree
 
 from basisfit._arrays import Array
@@ -52,8 +53,12 @@ def given_scale(scale: Any, centers: Array, selection: Selection) -> Array:
     return shaped * np.ones(d)
 
 
-def covariance_roots(covariance: Any, centers: Array, placement: Placement, width: float) -> Array:
-    """Return R of shape (1 or M, d, d) such that ``R Rᵀ`` is the inverse covariance."""
+def covariance_roots(
+    covariance: Any, centers: Array, placement: Placement, width: float
+) -> tuple[Array, Array]:
+    """Return R, (1 or M, d, d), such that ``R Rᵀ`` is the inverse covariance, and the features'
+    standard deviations under that covariance, (1 or M, d).
+    """
     if not isinstance(covariance, str):
         return _given_roots(covariance, centers)
     check_choice("covariance", covariance, ("data", "local"), ", None or an array of matrices")
@@ -68,24 +73,33 @@ def covariance_roots(covariance: Any, centers: Array, placement: Placement, widt
     U, C = U @ root, C @ root
     gaps = width * spacings(C)
     if covariance == "data":
-        return (root / spread[:, None] / np.median(gaps))[None]
+        roots = root[None] / np.median(gaps)
+    else:
+        roots = root @ _inverse_root(_cell_shapes(U, weights, C, np.isfinite(spread).sum()))
+        roots /= gaps[:, None, None]
+    return roots / spread[:, None], spread * np.linalg.norm(np.linalg.inv(roots), axis=1)
+
+
+def _cell_shapes(U: Array, weights: Array, C: Array, n_live: int) -> Array:
+    """Return the covariance, at unit size, of the whitened rows nearest each center."""
     labels, shapes = vq(U, C)[0], []
     for j, center in enumerate(C):
         steps, mass = U[labels == j] - center, weights[labels == j]
         scatter = (steps.T * mass) @ steps
-        size = np.trace(scatter) / max(np.isfinite(spread).sum(), 1)
+        size = np.trace(scatter) / max(n_live, 1)
         # A cell with few rows keeps near the data's overall shape.
         shapes.append(
-            (len(mass) * scatter / (size or 1.0) + 3 * np.eye(len(root))) / (len(mass) + 3)
+            (len(mass) * scatter / (size or 1.0) + 3 * np.eye(len(center))) / (len(mass) + 3)
         )
-    return root / spread[:, None] @ _inverse_root(np.array(shapes)) / gaps[:, None, None]
+    return np.array(shapes)
 
 
 def _inverse_root(covariance: Array) -> Array:
-    return np.linalg.inv(np.linalg.cholesky(covariance)).mT
+    factors = np.linalg.cholesky(covariance).reshape(-1, *covariance.shape[-2:])
+    return np.reshape([lapack.dtrtri(factor.T)[0] for factor in factors], covariance.shape)
 
 
-def _given_roots(covariance: Any, centers: Array) -> Array:
+def _given_roots(covariance: Any, centers: Array) -> tuple[Array, Array]:
     array, (m, d) = parameter_array(covariance, "covariance")[0], centers.shape
     if array.shape not in ((d, d), (m, d, d)):
         raise ValueError(
@@ -97,5 +111,5 @@ def _given_roots(covariance: Any, centers: Array) -> Array:
         stds = np.sqrt(np.abs(np.diagonal(array, axis1=1, axis2=2)))
         if np.all(np.abs(array - array.mT) <= 1e-10 * stds[:, :, None] * stds[:, None, :]):
             with suppress(np.linalg.LinAlgError):
-                return _inverse_root(array)
+                return _inverse_root(array), stds
     raise ValueError("covariance must be symmetric and positive definite: all eigenvalues > 0.")

@@ -116,14 +116,8 @@ class Term(Basis):
         extras = {"sample_weight": batch.weights} if is_weighted else {}
         transformer.fit(table.native(selection.columns), y, **extras)
 
-        few, steps = table[:: -(-len(table) // 2000)], np.zeros(selection.width)
-        for position in np.flatnonzero(np.equal(selection.kinds, "number")):
-            x = np.sort(few.values(selection.columns[position]).astype(float))
-            x = x[np.isfinite(x)]
-            span = x.size and (x[-1 - len(x) // 10] - x[len(x) // 10] or x[-1] - x[0])
-            # A power of two is added to x without rounding.
-            steps[position] = 2 ** np.round(np.log2(EPS ** (1 / 3) * (span or 1.0) / 4))
-        design = Transformed(selection, transformer, np.empty(0), steps)
+        few = table[:: -(-len(table) // 2000)]
+        design = Transformed(selection, transformer, np.empty(0), _steps(selection, few))
         sizes = np.sqrt(np.mean(design.apply(few) ** 2, axis=0))
         design.sizes = np.where(sizes > 0, sizes, 1.0)
         return design
@@ -141,6 +135,22 @@ class Term(Basis):
     def transformer_(self) -> Any:
         """The fitted transformer."""
         return self._fitted.transformer
+
+
+def _steps(selection: Selection, table: Table) -> Array:
+    """Return a step for central differences along each feature, or 0 where it is no number."""
+    steps, is_number = np.zeros(selection.width), np.equal(selection.kinds, "number")
+    if is_number.any():
+        X = table.floats(np.compress(is_number, selection.columns).tolist())
+        X = to_host(X).astype(np.float64)
+        finite = np.isfinite(X)
+        X, counts = np.sort(np.where(finite, X, np.nan), axis=0), finite.sum(axis=0)
+        ranks = np.array([0 * counts, counts // 10, counts - 1 - counts // 10, counts - 1])
+        least, low, high, most = np.take_along_axis(X, ranks, axis=0)
+        spans = np.where(high > low, high - low, np.where(most > least, most - least, 1.0))
+        # A power of two is added to x without rounding.
+        steps[is_number] = 2 ** np.round(np.log2(EPS ** (1 / 3) * spans / 4))
+    return steps
 
 
 class GappySelection(Selection):

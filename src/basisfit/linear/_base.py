@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from basisfit._arrays import Array, like
 from basisfit._design import Design
@@ -115,7 +114,7 @@ class LinearModel(RegressorMixin, Estimator):
             return self._lazily(X, "predict", return_std, return_std=return_std)
         table = self._read(X)
         mean = self._by_output(self._model.mean(table))
-        return (mean, self._by_output(self._model.observation_std(table))) if return_std else mean
+        return (mean, self._by_output(self._model.std(table, True))) if return_std else mean
 
     def predict_interval(self, X: Any, level: float = 0.9, kind: str = "prediction") -> Any:
         """Return the bounds of an interval around each prediction, assuming even noise.
@@ -139,10 +138,11 @@ class LinearModel(RegressorMixin, Estimator):
         if is_dask(X):
             return self._lazily(X, "predict_interval", True, level=level, kind=kind)
         table, model, observed = self._read(X), self._model, kind == "prediction"
-        mean = model.mean(table)
-        std = model.observation_std(table) if observed else model.function_std(table)
-        reach = std * like(model.multiplier(level, observed), std)
-        return self._by_output(mean - reach), self._by_output(mean + reach)
+        upper, reach = model.mean(table), model.std(table, observed)
+        reach *= like(model.multiplier(level, observed), reach)
+        lower = upper - reach
+        upper += reach
+        return self._by_output(lower), self._by_output(upper)
 
     def sample_y(self, X: Any, n_samples: int = 1, random_state: Any = 0) -> Array:
         """Draw noise-free functions from the posterior.
@@ -178,7 +178,7 @@ class LinearModel(RegressorMixin, Estimator):
 
     @property
     def _fitted(self) -> Model:
-        check_is_fitted(self)
+        self._require_fit()
         return self._model
 
     def _statistic(self, values: Array) -> Any:

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from basisfit._arrays import EPS, Array, like, namespace, row_squares
-from basisfit._blocks import fill_blocks, serial_blas
+from basisfit._blocks import MIN_THREADED_COLUMNS, fill_blocks, serial_blas
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.rows import Sites, merge_copies
 from basisfit.linear._alpha import Spectrum, deviance, loo_squares
-from basisfit.linear._layer import MIN_THREADED_COLUMNS, Layer, SummaryLayer
+from basisfit.linear._layer import Layer, SummaryLayer
 from basisfit.linear._posterior import Estimate, Settings
 from basisfit.linear._ridge import noise_level
 from basisfit.linear._summary import Origin, Summary

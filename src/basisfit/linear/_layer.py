@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from basisfit._arrays import EPS, Array, like, namespace, row_squares, to_host
-from basisfit._blocks import map_chunks, serial_blas
+from basisfit._blocks import MIN_THREADED_COLUMNS, map_chunks, serial_blas
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.data import Data
@@ -21,8 +21,6 @@ from basisfit.linear._whitening import Whitening
 
 # Above this many columns a QR pass and an SVD take many minutes, so a Gram has to do.
 MAX_QR_COLUMNS = 4000
-# Below this many, BLAS threads cost more than they save: NumPy's and SciPy's hinder each other.
-MIN_THREADED_COLUMNS = 1200
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """A fitted model: a blend of layers, and everything that can be asked of it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -79,7 +80,7 @@ class Model:
 
     @property
     def n_outputs(self) -> int:
-        return int(np.prod(self.y_shape))
+        return math.prod(self.y_shape)
 
     @property
     def noise_variance(self) -> Array:
@@ -91,20 +92,18 @@ class Model:
     def mean(self, table: Table) -> Array:
         return self.blend(lambda layer: layer_mean(layer, table))
 
-    def function_std(self, table: Table) -> Array:
-        """Layers learn from the same rows, so their errors are taken to move together."""
-        std = self.blend(lambda layer: layer_std(layer, table))
-        if self.calibration is None:
-            return std
-        return std * like(np.sqrt(self.calibration.inflation), std)
+    def std(self, table: Table, of_observations: bool) -> Array:
+        """Return the standard deviation of the fitted function, or of a new observation."""
+        noise = self.noise_variance if of_observations else None
+        if self.shares == [1.0]:
+            return layer_std(self.layers[0], table, None, self.inflation, noise)
+        # Layers learn from the same rows, so their errors are taken to move together.
+        std = self.blend(lambda layer: layer_std(layer, table, None, self.inflation))
+        return std if noise is None else namespace(std).hypot(std, like(np.sqrt(noise), std))
 
-    def observation_std(self, table: Table) -> Array:
-        std = self.function_std(table)
-        if table.single:  # Only float32's squares can overflow where their roots do not.
-            return namespace(std).hypot(std, like(np.sqrt(self.noise_variance), std))
-        std *= std
-        std += like(self.noise_variance, std)
-        return apply("sqrt", std)
+    @property
+    def inflation(self) -> Array | None:
+        return None if self.calibration is None else self.calibration.inflation
 
     def multiplier(self, level: float, of_observations: bool) -> Array:
         """Return the half-width of an interval, in standard deviations."""
@@ -136,9 +135,7 @@ class Model:
             for position, term in enumerate(layer.design.terms()):
                 own, start = coef[start : start + term.n_basis], start + term.n_basis
                 if std:
-                    values = layer_std(layer, table, position)
-                    if self.calibration is not None:
-                        values *= like(np.sqrt(self.calibration.inflation), values)
+                    values = layer_std(layer, table, position, self.inflation)
                 else:
                     values = _term_values(term, table, own)
                 columns.append(share * values)
@@ -172,7 +169,7 @@ class Model:
             return map_design(design, table, unit, (n_draws,), min_rows=MAX_ANCHORS)
 
         units = np.stack([unit_draws(output) for output in range(self.n_outputs)], axis=1)
-        return self.mean(table)[..., None] + self.function_std(table)[..., None] * units
+        return self.mean(table)[..., None] + self.std(table, False)[..., None] * units
 
 
 def layer_mean(layer: Layer, table: Table) -> Array:
@@ -186,14 +183,23 @@ def layer_mean(layer: Layer, table: Table) -> Array:
     coef, intercept = like(estimate.coef, template), like(estimate.intercept, template)
 
     def mean(rows: Any) -> Array:
-        return design.dot(rows, coef) + intercept
+        values = design.dot(rows, coef)
+        values += intercept
+        return values
 
     return map_design(design, table, mean, estimate.intercept.shape, single)
 
 
-def layer_std(layer: Layer, table: Table, term: int | None = None) -> Array:
+def layer_std(
+    layer: Layer, table: Table, term: int | None, inflation: Array | None, noise: Array = None
+) -> Array:
     def std(rows: Any) -> Array:
-        return apply("sqrt", layer.variance(rows, term))
+        variance = layer.variance(rows, term)
+        if inflation is not None:
+            variance *= like(inflation, variance)
+        if noise is not None:
+            variance += like(noise, variance)
+        return apply("sqrt", variance)
 
     if len(table) * layer.design.width >= PARALLEL_ENTRIES:  # Fill caches, before threads do.
         layer.variance(layer.design.encode(table[:1], False), term)

@@ -33,12 +33,12 @@ class Settings:
         """Alpha, if it is given and the same for all outputs."""
         if isinstance(self.alpha, str):
             return None
-        first, *others = np.ravel(self.alpha).tolist()
+        first, *others = np.asarray(self.alpha).ravel().tolist()
         return first if all(other == first for other in others) else None
 
     @property
     def is_least_squares(self) -> bool:
-        return self.noise == 0 or not (isinstance(self.alpha, str) or np.any(self.alpha))
+        return self.noise == 0 or self.one_alpha == 0
 
 
 @dataclass

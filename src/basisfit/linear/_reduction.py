@@ -27,6 +27,19 @@ def free_columns(penalties: list[Penalty], origin: Origin) -> Array:
     return np.concatenate([intercept, *(penalty.is_free for penalty in penalties)])
 
 
+def _orthonormal(A: Array, levels: Array) -> tuple[Array, Array, float]:
+    """Return orthonormal columns ``Q = A T`` for what A spans beyond its rounding, then T, and the
+    log determinant of ``AᵀA`` on that span.
+    """
+    if not A.size:
+        return A, np.empty((0, 0)), 0.0
+    Q, values, Vt = np.linalg.svd(A / levels, full_matrices=False)
+    Q, values, Vt = Q[:, values > 1], values[values > 1], Vt[values > 1]
+    # With the largest rows first, QR keeps the digits of columns in very different units.
+    volume = triangular_factor((Vt * levels).T[np.argsort(-levels)])
+    return Q, Vt.T / values / levels[:, None], 2 * np.log(values * np.abs(volume.diagonal())).sum()
+
+
 @dataclass
 class Reduction:
     A: Array
@@ -61,16 +74,12 @@ class Reduction:
         squares = np.einsum("ij,ij->j", A, A)
         live = squares > levels**2
         others = np.flatnonzero(free & live)
-        Q, values, Vt = np.linalg.svd(A[:, others] / levels[others], full_matrices=False)
-        Q, values, Vt = Q[:, values > 1], values[values > 1], Vt[values > 1]
-        # With the largest rows first, QR keeps the digits of columns in very different units.
-        volume = triangular_factor((Vt * levels[others]).T[np.argsort(-levels[others])])
-        log_det = 2 * np.log(values * np.abs(volume.diagonal())).sum()
-        free_root = np.zeros((len(free), len(values)))
-        free_root[others] = Vt.T / values / levels[others, None]
+        Q, to_Q, log_det = _orthonormal(A[:, others], levels[others])
+        free_root = np.zeros((len(free), Q.shape[1]))
+        free_root[others] = to_Q
         A = A[:, ~free] * live[~free]
         along = Q.T @ A
-        if len(values):
+        if Q.size:
             A -= Q @ along
         if origin.has_intercept:
             free_root[0] = -means @ free_root
@@ -90,7 +99,7 @@ class Reduction:
             free_weights=free_root @ explained,
             n_left=summary.count - Q.shape[1],
             log_det=log_det,
-            is_free_singular=len(values) < len(others),
+            is_free_singular=to_Q.shape[1] < len(others),
         )
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from basisfit._arrays import EPS, Array, empty, like, namespace, to_host, triangular_factor
-from basisfit._blocks import blocks, count_workers, share_out
+from basisfit._blocks import MIN_THREADED_COLUMNS, blocks, count_workers, serial_blas, share_out
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.parameters import check_size
@@ -44,10 +44,13 @@ class Origin:
     def n_columns(self) -> int:
         return self.has_intercept + len(self.phi)
 
+    def empty(self, n_rows: int, template: Array) -> Array:
+        return empty((n_rows, self.n_columns), template, self.n_columns < NARROW)
+
     def columns(self, block: Array, out: Array | None = None) -> Array:
         """Return the rows of A for a block of Φ."""
         if out is None:
-            out = empty((block.shape[0], self.n_columns), block, self.n_columns < NARROW)
+            out = self.empty(block.shape[0], block)
         if not self.has_intercept:
             out[...] = block
         elif isinstance(block, np.ndarray):
@@ -185,11 +188,14 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
     def work(chunks: Iterator[slice]) -> Summary:
         # One buffer for all chunks: where the allocator keeps no memory, as in Dask's workers,
         # fresh pages would cost half as much as the sums. A root may hold on to its rows.
-        room = _room(origin, batch, min(chunk_rows, n_rows)) if as_gram else None
+        # BLAS forms AᵀA up to a fifth faster when A is stored by columns.
+        shape, template = (min(chunk_rows, n_rows), width), batch.table.template(single=False)
+        room = empty(shape, template, by_columns=True) if as_gram else None
         parts = (weighted_rows(design, origin, batch[rows], room) for rows in chunks)
         return _gram(parts) if as_gram else _root(parts)
 
-    summary = reduce(Summary.__add__, share_out(work, n_rows, chunk_rows, n_workers))
+    with serial_blas(width < MIN_THREADED_COLUMNS):
+        summary = reduce(Summary.__add__, share_out(work, n_rows, chunk_rows, n_workers))
     if not np.isfinite(summary.column_squares.sum() + summary.target_squares.sum()):
         raise ValueError(
             "The squares of y or of the basis functions overflow float64, or a function gave NaN. "
@@ -201,17 +207,14 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
     return summary
 
 
-def _room(origin: Origin, batch: Batch, n_rows: int) -> Array:
-    template = batch.table.template(single=False)
-    return empty((n_rows, origin.n_columns), template, origin.n_columns < NARROW)
-
-
 def weighted_rows(
     design: Design, origin: Origin, batch: Batch, room: Array = None
 ) -> tuple[Array, Array]:
     """Return a chunk's A and Y, each row times the root of its weight. A may be in ``room``."""
     rows, first = design.encode(batch.table, False), int(origin.has_intercept)
-    A = _room(origin, batch, len(batch)) if room is None else room[: len(batch), ...]
+    if room is None:
+        room = origin.empty(len(batch), batch.table.template(single=False))
+    A = room[: len(batch), ...]
     Y = like(batch.y - origin.y, A)
     roots = None if batch.weights is None else like(np.sqrt(batch.weights)[:, None], A)
     for block in blocks(len(batch), design.width):

@@ -81,8 +81,12 @@ class BasisRegressor(Regressor, StreamingModel, CoefficientErrors):
         return self._fit(data, settings, is_stream=True)
 
     def _fit(self, data: Data, settings: Settings, is_stream: bool = False) -> Model:
-        given = PolynomialBasis(1, name="linear") if self.basis is None else self.basis
-        basis, is_fixed = fit_basis(given, data.sample), isinstance(given, FrozenEstimator)
+        basis: Basis
+        if (given := self.basis) is None:
+            basis = given = PolynomialBasis(1, name="linear")._fit_batch(data.sample)
+        else:
+            basis = fit_basis(given, data.sample)
+        is_fixed = isinstance(given, FrozenEstimator)
         for leaf in _leaves(basis) if is_stream and not is_fixed else ():
             _keep_constant_features(leaf)
         model = fit_on_basis(basis, data, settings, is_fixed)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from basisfit._arrays import Array
 from basisfit._inputs.data import Data
@@ -149,18 +148,18 @@ class RBFNetworkRegressor(Regressor):
     @property
     def centers_(self) -> Array:
         """The ξ, in the units of X or of ``αᵀx``."""
-        check_is_fitted(self)
+        self._require_fit()
         return self.basis_.centers_
 
     @property
     def scale_(self) -> Array:
         """The λ, with a row for each unit or one for all."""
-        check_is_fitted(self)
+        self._require_fit()
         return self.basis_.scale_
 
     @property
     def term_names_(self) -> list[str]:
-        check_is_fitted(self)
+        self._require_fit()
         return [self.units]
 
     def _relevance(self) -> dict[str, float]:

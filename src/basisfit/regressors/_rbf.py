@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from basisfit._arrays import Array
 from basisfit._inputs.data import Data
@@ -234,12 +233,12 @@ class RBFRegressor(Regressor, StreamingModel):
 
     @property
     def centers_(self) -> Array:
-        check_is_fitted(self)
+        self._require_fit()
         return self._learned.centers.copy()
 
     @property
     def scale_(self) -> Array:
-        check_is_fitted(self)
+        self._require_fit()
         return self._learned.scale.copy()
 
     def _relevance(self) -> dict[str, float]:
