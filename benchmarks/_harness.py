@@ -20,6 +20,13 @@ def best_time(function, repeats=3, min_seconds=0.05, rest=True):
     return min(times)
 
 
+def speedup(ours, peer, rounds=3, **options):
+    """Return the peer's best time over ours. They take turns, so that both meet the same load."""
+    times = [[best_time(side, 1, **options) for side in (ours, peer)] for _ in range(rounds)]
+    own, other = np.min(times, axis=0)
+    return other / own
+
+
 def timed(function):
     start = time.perf_counter()
     result = function()

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
-from _harness import best_time, geometric_mean, main, report
+from _harness import geometric_mean, main, report, speedup
 from scipy.interpolate import RBFInterpolator
 from scipy.special import expit
 from sklearn.compose import ColumnTransformer
@@ -145,13 +145,14 @@ def methods():
         y = np.sin(3 * X[:, 0]) + 0.1 * rng.standard_normal(n)
         for calls in (transformer_calls, regressor_calls):
             for name, *sides in calls(X, y, C, CONTAINERS[container]):
-                ours, peer = (best_time(f, 2, 0.01, rest=n > 1000) for f in sides)
-                speedups[name, n, d, container] = peer / ours
+                rounds, is_large = (2, True) if n > 1000 else (4, False)
+                ratio = speedup(*sides, rounds, min_seconds=0.01, rest=is_large)
+                speedups[name, n, d, container] = ratio
     for case in sorted(speedups, key=speedups.get):
         if speedups[case] < 0.9:
             print(*case, f"{speedups[case]:.2f}")
     for n in ROWS:
-        own = [speedup for case, speedup in speedups.items() if case[1] == n]
+        own = [ratio for case, ratio in speedups.items() if case[1] == n]
         report(f"{n} rows: least speed-up of {len(own)} cases", min(own), at_least=0.9)
         report(f"{n} rows: mean speed-up", geometric_mean(own), at_least=2 if n > 1000 else 0.9)
 

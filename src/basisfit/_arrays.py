@@ -5,10 +5,13 @@ from typing import Any, TypeAlias
 import array_api_compat
 import numpy as np
 
+from basisfit import _fast
+
 Array: TypeAlias = Any
 """A NumPy array or, along the path that rows take, any array of the array API standard."""
 
 EPS = float(np.finfo(np.float64).eps)
+LN2 = float(np.log(2))
 
 
 def namespace(a: Array) -> Any:
@@ -62,6 +65,8 @@ def apply(name: str, a: Array) -> Array:
 
 def decay(a: Array, rate: float) -> Array:
     """Return ``exp(-rate a)``, overwriting ``a``."""
+    if _fast.serves(a):
+        return _fast.exp2(a, -rate / LN2)
     xp = namespace(a)
     # exp is ten times slower where it underflows, so those entries are kept out of its way.
     limit = (80.0 if is_single(a) else 700.0) / rate
@@ -73,6 +78,11 @@ def decay(a: Array, rate: float) -> Array:
     if vanishing is not None:
         a[vanishing] = 0.0
     return a
+
+
+def exp2(a: Array) -> Array:
+    """Return ``2 ** a`` for a NumPy array, overwriting it."""
+    return _fast.exp2(a, 1.0) if _fast.serves(a) else np.exp2(a, out=a)
 
 
 def all_finite(a: Array) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
@@ -71,10 +72,11 @@ class _BlasLimit:
 serial_blas = _BlasLimit()
 
 
-def spans(n_rows: int, size: int) -> list[slice]:
+def spans(n_rows: int, size: int, first: int = 0) -> list[slice]:
     """Cut rows into the fewest equal runs of at most ``size``."""
     count = -(-n_rows // max(size, 1))
-    return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+    edges = [first + n_rows * i // count for i in range(count)] + [first + n_rows]
+    return list(map(slice, edges, edges[1:]))
 
 
 def blocks(n_rows: int, width: int, min_rows: int = 32) -> list[slice]:
@@ -94,6 +96,41 @@ def count_workers(n_rows: int, width: int) -> int:
     return min(serial_blas.allowed(), n_rows) if n_rows * width >= PARALLEL_ENTRIES else 1
 
 
+def _shares(n_rows: int, chunk_rows: int, n_workers: int) -> list[list[slice]]:
+    """Cut rows into a run for each worker, and each run into chunks."""
+    runs = spans(n_rows, -(-n_rows // n_workers))
+    return [spans(run.stop - run.start, chunk_rows, run.start) for run in runs]
+
+
+def _in_threads(work: Callable[[Iterator[slice]], T], sources: list[Iterator[slice]]) -> list[T]:
+    """Run ``work`` on each source of chunks, and stop them all when one fails."""
+    stop = threading.Event()
+
+    def until_stopped(source: Iterator[slice]) -> Iterator[slice]:
+        for chunk in source:
+            if stop.is_set():
+                raise CancelledError
+            yield chunk
+
+    def run(source: Iterator[slice]) -> T | None:
+        try:
+            return work(until_stopped(source))
+        except CancelledError:
+            return None  # The worker that failed first has the error to show.
+        except BaseException:
+            stop.set()
+            raise
+
+    with serial_blas():
+        futures = [_pool(os.getpid()).submit(run, source) for source in sources[1:]]
+        try:
+            results: list[Any] = [run(sources[0]), *(future.result() for future in futures)]
+        finally:
+            stop.set()
+            wait(futures)
+    return results
+
+
 def share_out(
     work: Callable[[Iterator[slice]], T], n_rows: int, chunk_rows: int, n_workers: int
 ) -> list[T]:
@@ -103,32 +140,7 @@ def share_out(
     """
     if n_workers <= 1:
         return [work(iter(spans(n_rows, chunk_rows)))]
-    stop = threading.Event()
-
-    def chunks(share: slice) -> Iterator[slice]:
-        for chunk in spans(share.stop - share.start, chunk_rows):
-            if stop.is_set():
-                raise CancelledError
-            yield slice(share.start + chunk.start, share.start + chunk.stop)
-
-    def run(share: slice) -> T | None:
-        try:
-            return work(chunks(share))
-        except CancelledError:
-            return None  # The worker that failed first has the error to show.
-        except BaseException:
-            stop.set()
-            raise
-
-    first, *others = spans(n_rows, -(-n_rows // n_workers))
-    with serial_blas():
-        futures = [_pool(os.getpid()).submit(run, share) for share in others]
-        try:
-            results: list[Any] = [run(first), *(future.result() for future in futures)]
-        finally:
-            stop.set()
-            wait(futures)
-    return results
+    return _in_threads(work, list(map(iter, _shares(n_rows, chunk_rows, n_workers))))
 
 
 def map_chunks(function: Callable[[slice], T], n_rows: int, width: int, growth: int = 1) -> list[T]:
@@ -138,18 +150,18 @@ def map_chunks(function: Callable[[slice], T], n_rows: int, width: int, growth: 
     """
     if 0 < n_rows * width < TINY_ENTRIES:
         return [function(slice(0, n_rows))]
-    with serial_blas(width < MIN_THREADED_COLUMNS):
-        shares = share_out(
-            lambda chunks: [function(rows) for rows in chunks],
-            n_rows,
-            max(BLOCK_ENTRIES * min(growth, MAX_BLOCKS_A_CHUNK) // max(width, 1), 64),
-            count_workers(n_rows, width),
-        )
-    return [result for share in shares for result in share]
+    chunk_rows = max(BLOCK_ENTRIES * min(growth, MAX_BLOCKS_A_CHUNK) // max(width, 1), 64)
+    if (n_workers := count_workers(n_rows, width)) <= 1:
+        with serial_blas(width < MIN_THREADED_COLUMNS):
+            return [function(rows) for rows in spans(n_rows, chunk_rows)]
+    # Workers draw from one queue, so that a slow or busy core holds up no other.
+    queue = iter([chunk for share in _shares(n_rows, chunk_rows, n_workers) for chunk in share])
+    done = _in_threads(lambda chunks: {c.start: function(c) for c in chunks}, [queue] * n_workers)
+    results = ChainMap(*done)
+    return [results[start] for start in sorted(results)]
 
 
 def fill_blocks(out: Array, fill: Callable[[slice, Array], None], width: int) -> Array:
     """Have threads call ``fill(rows, out[rows])`` for each block of rows."""
-
     map_chunks(lambda rows: fill(rows, out[rows]), len(out), width)
     return out

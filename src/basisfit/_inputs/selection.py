@@ -11,7 +11,7 @@ import numpy as np
 from basisfit._arrays import Array, to_host
 from basisfit._blocks import map_chunks
 from basisfit._inputs import cells
-from basisfit._inputs.table import Table, as_array, is_frame
+from basisfit._inputs.table import Table, as_array, column_run, is_frame
 
 NUMBERS = np.array("number")
 """The kinds of a parameter that holds nothing else."""
@@ -20,7 +20,7 @@ NUMBERS = np.array("number")
 def find_columns(columns: Any, headers: list[Any] | None, n_columns: int) -> tuple[int, ...]:
     """Return the positions that a ``columns`` parameter names."""
     if columns is None:
-        return tuple(range(n_columns))
+        return column_run(0, n_columns)
     if isinstance(columns, slice):
         with suppress(TypeError):  # A slice of names is refused below.
             columns = range(n_columns)[columns]
@@ -104,7 +104,7 @@ class Selection:
 
     def spread_gradient(self, slopes: Array, n_inputs: int) -> Array:
         """Turn slopes in the features that ``read`` returns into slopes in all columns of X."""
-        if self.columns == tuple(range(n_inputs)):
+        if self.columns == column_run(0, n_inputs):
             return slopes
         gradient = np.zeros((len(slopes), n_inputs))
         for position, column in enumerate(self.columns):

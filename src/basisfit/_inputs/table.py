@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import array_api_compat
@@ -115,7 +115,7 @@ class Table:
                 X[:, nudge[0]] += nudge[1]
             return X
         frame = self._frame
-        if tuple(columns) != tuple(range(self.n_columns)):
+        if tuple(columns) != column_run(0, self.n_columns):
             frame = frame[:, list(columns)]
         if not isinstance(self._rows, range) or len(self) < len(frame):
             frame = frame[self._index()]
@@ -128,7 +128,7 @@ class Table:
     def _pick(self, columns: Sequence[int]) -> Array:
         """Return these rows of some columns of the array, without copying its other columns."""
         a, first, index = self._array, columns[0], self._index()
-        if tuple(columns) == tuple(range(first, first + len(columns))):
+        if tuple(columns) == column_run(first, len(columns)):
             return self._take(a[:, first : first + len(columns)])
         if isinstance(a, np.ndarray):
             return a[index if isinstance(index, slice) else index[:, None], list(columns)]
@@ -191,6 +191,12 @@ def _refuse_sparse_or_lazy(X: Any, name: str) -> None:
         )
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError(f"{name} is a lazy frame: pass {name}.collect().")
+
+
+@lru_cache(maxsize=16)
+def column_run(first: int, count: int) -> tuple[int, ...]:
+    """Return consecutive positions. With thousands of columns, making them anew would show."""
+    return tuple(range(first, first + count))
 
 
 def is_frame(X: Any) -> bool:

@@ -5,7 +5,18 @@ from functools import cached_property
 
 import numpy as np
 
-from basisfit._arrays import Array, cast, is_single, like, namespace, transposed
+from basisfit._arrays import (
+    LN2,
+    Array,
+    cast,
+    empty,
+    exp2,
+    is_single,
+    like,
+    namespace,
+    row_squares,
+    transposed,
+)
 
 # The product errs by about eps ‖c‖², where c is a center in units of the scale. Up to this
 # ‖c‖², that is under 1e-12. Beyond it, or where the kernel is sharp, entries under ‖c‖² / LIMIT
@@ -31,7 +42,7 @@ class Distances:
         if self.is_shared:
             self.norms = np.sum(C * C, axis=0)
             self.matrix = np.vstack([-2 * C, np.ones(C.shape[1]), self.norms])
-            self.to_powers_of_two = self.matrix * (-0.5 / np.log(2))
+            self.to_powers_of_two = self.matrix * (-0.5 / LN2)
             return
         inverse = np.divide(1, self.sizes, out=np.zeros(len(C)), where=self.sizes > 0)
         if roots.ndim == 2:
@@ -61,14 +72,17 @@ class Distances:
 
     def lift(self, X: Array, single: bool) -> Array:
         """Return the functions of x that the product takes, followed by x itself."""
-        xp, X = namespace(X), transposed(X)
-        U = self._to_common(X)
+        d, n_lifted = X.shape[1], len(self.matrix)
+        rows = empty((n_lifted + d, X.shape[0]), X)
+        rows[n_lifted:, :] = X.T
+        rows[:d, :] = U = self._to_common(rows[n_lifted:, :])
         if self.is_shared:
-            quadratic = xp.sum(U * U, axis=0, keepdims=True)
+            rows[d, :] = row_squares(U.T)
         else:
-            left, right = (xp.take(U, like(index, U), axis=0) for index in self.pairs)
-            quadratic = left * right
-        return cast(xp.concat([U, quadratic, xp.ones_like(U[:1, :]), X], axis=0), single).T
+            left, right = (namespace(U).take(U, like(index, U), axis=0) for index in self.pairs)
+            rows[d : n_lifted - 1, :] = left * right
+        rows[n_lifted - 1, :] = 1.0
+        return cast(rows, single).T
 
     def moved_to(self, centers: Array) -> "Distances":
         return Distances(centers, self.roots)
@@ -84,7 +98,7 @@ class Distances:
         if not farthest < (13 if is_single(rows) else 37) or self.rounding > LIMIT:
             return None
         t = np.matmul(rows[:, : len(self.matrix)], like(self.to_powers_of_two, rows), out=out)
-        return np.exp2(t, out=t)
+        return exp2(t)
 
     def squared(self, rows: Array, is_sharp: bool) -> Array:
         s = rows[:, : len(self.matrix)] @ like(self.matrix, rows)

@@ -9,6 +9,7 @@ from basisfit._arrays import EPS, Array
 
 CRITERIA = ("evidence", "loo", "gcv")
 GRID_STEP = 0.5
+SIDES = np.array([[-1], [0], [1]])
 
 Criterion = Callable[[Array], Array]
 """Maps trial alphas, (n_trials, 1) or (n_trials, n_outputs), to (n_trials, n_outputs) losses."""
@@ -97,17 +98,16 @@ def _refine(criterion: Criterion, grid: Array, losses: Array) -> Array:
     """Move from each output's best grid point to its minimum, by ever narrower parabolas."""
     index = losses.argmin(axis=0)
     best, inside = grid[index], (index > 0) & (index < len(grid) - 1)
-    around = np.clip(index + np.array([[1], [0], [-1]]), 0, len(grid) - 1)
-    below, at, above = np.take_along_axis(losses, around, axis=0)
+    below, at, above = losses[(index - SIDES) % len(grid), np.arange(len(index))]
     for step in (GRID_STEP, 0.05, 0.003, 0.003, 0.003):
         if step < GRID_STEP:
-            below, at, above = criterion(np.exp(best + step * np.array([[-1], [0], [1]])))
+            below, at, above = criterion(np.exp(best + step * SIDES))
         curvature = below - 2 * at + above
         # A curvature lost in rounding would send the result anywhere.
         sound = inside & (curvature > 1e4 * EPS * np.abs(at))
         move = (below - above) / (2 * np.where(sound, curvature, np.inf))
-        best = best + np.clip(step * move, -GRID_STEP / 2, GRID_STEP / 2)
-        if step < 0.01 and np.all(np.abs(move) < 0.1):
+        best = best + np.minimum(np.maximum(step * move, -GRID_STEP / 2), GRID_STEP / 2)
+        if step < 0.01 and np.abs(move).max() < 0.1:
             break
     return best
 

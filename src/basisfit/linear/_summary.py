@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack
 
 from basisfit._arrays import EPS, Array, empty, like, namespace, to_host, triangular_factor
 from basisfit._blocks import MIN_THREADED_COLUMNS, blocks, count_workers, serial_blas, share_out
@@ -36,7 +36,7 @@ class Origin:
     def among(design: Design, batch: Batch, has_intercept: bool) -> "Origin":
         if not has_intercept:
             return Origin(False, np.zeros(design.n_basis), np.zeros(batch.y.shape[1]))
-        few = batch[:: -(-len(batch) // 32)]
+        few = batch[:: -(-len(batch) // (32 if design.width < 2000 else 8))]
         block = to_host(design.block(design.encode(few.table, False)))
         return Origin(True, block.mean(axis=0), few.y.mean(axis=0))
 
@@ -145,9 +145,7 @@ class Summary:
         factor[rank:] = 0.0
         factor *= norms[pivots]
         cross = np.zeros_like(self.cross)
-        cross[:rank] = solve_triangular(
-            factor[:rank, :rank], self.cross[pivots[:rank]], trans="T", check_finite=False
-        )
+        cross[:rank] = blas.dtrsm(1.0, factor[:rank, :rank], self.cross[pivots[:rank]], trans_a=1)
         squares = np.maximum(self.squares - np.sum(cross**2, axis=0), 0.0)
         matrix = factor[:, np.argsort(pivots)]
         return replace(self, matrix=matrix, cross=cross, squares=squares, is_gram=False)
@@ -179,7 +177,9 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
     if not as_gram:  # QR holds three copies of its chunk.
         chunk_rows = max(2**18 // (design.width + n_outputs), 5 * width // 2)
     worker_bytes = 8 * width * (2 * width + (1 if as_gram else 3) * chunk_rows)
-    n_workers, affordable = count_workers(n_rows, 4 * width), int(WORKERS_BYTES // worker_bytes)
+    # A row's products cost as much as its entries do at a width of about 100, or 10 for QR.
+    n_workers = count_workers(n_rows, design.width + width**2 // (100 if as_gram else 10))
+    affordable = int(WORKERS_BYTES // worker_bytes)
     if n_workers > affordable:  # A product that large keeps BLAS's own threads busy; QR does not.
         n_workers = 1 if as_gram else max(affordable, 1)
     if not as_gram and n_rows < 4 * width * n_workers:
@@ -196,7 +196,9 @@ def summarize(design: Design, origin: Origin, batch: Batch, as_gram: bool) -> Su
 
     with serial_blas(width < MIN_THREADED_COLUMNS):
         summary = reduce(Summary.__add__, share_out(work, n_rows, chunk_rows, n_workers))
-    if not np.isfinite(summary.column_squares.sum() + summary.target_squares.sum()):
+        A = summary.matrix
+        squares = np.trace(A) if as_gram else np.vdot(A, A)
+    if not np.isfinite(squares + summary.target_squares.sum()):
         raise ValueError(
             "The squares of y or of the basis functions overflow float64, or a function gave NaN. "
             "Bring X and y to smaller units."
