@@ -344,3 +344,17 @@ def test_too_many_centers_are_refused_before_anything_is_learned(monkeypatch):
     monkeypatch.setattr("basisfit.learn._single.learn_lengths", None)
     with pytest.raises(ValueError, match="limit is 20,000"):
         RBFRegressor(centers="data").fit(*sample(30_000))
+
+
+def test_draws_from_a_large_interpolant_fill_its_band(monkeypatch):
+    monkeypatch.setattr("basisfit.learn._layers.MAX_EXACT_SITES", 100)
+    monkeypatch.setattr("basisfit.learn._layers.N_CENTERS", 60)
+    X, new = np.split(np.random.default_rng(0).random((420, 2)), [400])
+    y = np.abs(X[:, 0] - 0.5) + np.sin(9 * X[:, 1])
+    model = RBFRegressor(noise_std=0).fit(X, y)
+    assert model.term_names_ == ["global", "local"]
+    std = model.predict(new, return_std=True)[1]
+    assert std.min() > 1e-5
+    # 4,000 draws give a standard deviation to about 1.1%.
+    np.testing.assert_allclose(model.sample_y(new, 4000).std(axis=1), std, rtol=0.05)
+    np.testing.assert_allclose(model.sample_y(X[:5], 1)[:, 0], y[:5], atol=1e-5)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from basisfit._arrays import Array, like, row_squares, to_host
 from basisfit._design import Design
@@ -116,6 +117,9 @@ class Neighborhoods(Design):
         by_H = -kernel.slope(p.H.copy()) * np.vecdot(by_noise, p.fade)[:, None]
         by_H -= rising.sum(axis=1, keepdims=True) / p.H
         return -2 * ((by_s[:, None] @ p.steps)[:, 0] + by_H * p.edge)
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        return KERNELS[self.shape].value(cdist(a, b, "sqeuclidean"))
 
     def novelty(self, rows: Array) -> Array:
         Z = to_host(rows)

@@ -46,6 +46,10 @@ class LocalLayer(Layer):
         left = like(np.outer(inner.weights(inner.patch(own))[1], self.amplitude), rows)
         return left + inner.novelty(own)[:, None] * like(self.y_variance, rows)
 
+    def covariance(self, a: Any, b: Any, output: int) -> Array:
+        """Return the prior's, which only shapes draws: their size comes from :meth:`variance`."""
+        return self.design.kernel(a, b)
+
     def term_dofs(self) -> Array:
         return self.fitted.dof[:, None]
 

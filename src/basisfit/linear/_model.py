@@ -144,10 +144,11 @@ class Model:
     def draw(self, table: Table, n_draws: int, rng: np.random.Generator) -> Array:
         """Return functions from the posterior, (n_rows, n_outputs, n_draws).
 
-        They have the first layer's correlations: exactly on up to 1,000 rows, and on more as far
-        as 1,000 of them carry those.
+        They have the correlations of the first layer, or of the last if that interpolates: exactly
+        on up to 1,000 rows, and on more as far as 1,000 of them carry those.
         """
-        layer, design = self.layers[0], self.layers[0].design
+        layer = self.layers[-1 if self.layers[-1].settings.is_least_squares else 0]
+        design = layer.design
         chosen = np.sort(rng.permutation(len(table))[:MAX_ANCHORS])
         anchors = design.encode(table[chosen], False)
 
