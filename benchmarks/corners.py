@@ -17,8 +17,9 @@ from sklearn.compose import ColumnTransformer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import BayesianRidge, LinearRegression, RidgeCV
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
+from sklearn.utils import check_array
 
 from basisfit import BasisRegressor, RBFNetworkRegressor, RBFRegressor
 from basisfit import basis as b
@@ -34,6 +35,10 @@ CONTAINERS = {
 
 def by_hand(formula):
     return FunctionTransformer(formula, validate=True)
+
+
+def _tensor(left, right):
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
 
 
 def transformers(C):
@@ -60,6 +65,10 @@ def transformers(C):
         ),
         "CategoricalBasis": (b.CategoricalBasis(), OneHotEncoder(sparse_output=False)),
         "Term": (b.Term(powers), ColumnTransformer([("t", powers, list(range(d)))])),
+        "ProductBasis": (
+            b.PolynomialBasis(2, columns=0) * b.RadialBasis(centers=C, scale=1),
+            by_hand(lambda X: _tensor(X[:, :1] ** [1, 2], rbf_kernel(X, C, gamma=0.5))),
+        ),
         "SumBasis": (
             b.PolynomialBasis(1) + b.RadialBasis(centers=C, scale=1),
             ColumnTransformer(
@@ -74,6 +83,26 @@ def transformer_calls(X, y, C, wrap):
         data = wrap(np.sign(X) if name == "CategoricalBasis" else X)
         yield f"{name}.fit_transform", *(partial(e.fit_transform, data) for e in (ours, peer))
         yield f"{name}.transform", *(partial(e.transform, data) for e in (ours, peer))
+        if hasattr(peer, "get_feature_names_out") and name != "SumBasis" and len(X) == 1:
+            yield f"{name}.names", ours.get_feature_names_out, peer.get_feature_names_out
+
+
+def _draw(bayes, X):
+    """One function from the posterior of BayesianRidge, or of a pipeline that ends in it."""
+    last, features = (
+        (bayes[-1], bayes[0].transform(X))
+        if isinstance(bayes, Pipeline)
+        else (bayes, check_array(X))
+    )
+    return features @ np.random.default_rng(0).multivariate_normal(last.coef_, last.sigma_)
+
+
+def _gradient(peer, C, X):
+    X = check_array(X)
+    if not isinstance(peer, Pipeline):
+        return np.tile(peer.coef_, (len(X), 1))
+    terms = rbf_kernel(X, C, gamma=0.5) * peer[-1].coef_
+    return terms @ C - terms.sum(axis=1, keepdims=True) * X
 
 
 def _with_std(model, X):
@@ -108,6 +137,18 @@ def regressor_calls(X, y, C, wrap):
         with_std = partial(_with_std, bayes, data)
         yield f"{name}.predict(return_std)", partial(ours.predict, data, return_std=True), with_std
         yield f"{name}.predict_interval", partial(ours.predict_interval, data), with_std
+        yield f"{name}.sample_y", partial(ours.sample_y, data), partial(_draw, bayes, data)
+        if hasattr(ours, "predict_terms"):
+            yield (
+                f"{name}.predict_terms",
+                partial(ours.predict_terms, data),
+                partial(peer.predict, data),
+            )
+            yield (
+                f"{name}.predict_gradient",
+                partial(ours.predict_gradient, data),
+                partial(_gradient, peer, C, data),
+            )
         if n > 1:
             yield (
                 f"{name}.partial_fit",

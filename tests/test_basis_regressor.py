@@ -149,3 +149,19 @@ def test_draws_on_many_rows_are_smooth_functions():
     draw = model.sample_y(x)[:, 0]
     assert_allclose(draw, np.polyval(np.polyfit(x[:, 0], draw, 2), x[:, 0]), **TOL)
     assert np.abs(draw - model.predict(x)).max() > 1e-3
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_drawn_weights_give_the_band_near_and_far(fit_intercept):
+    rng = np.random.default_rng(0)
+    rows, queries = rng.random((80, 2)), np.array([[0.5, 0.5], [0.1, 0.9], [9, 0.5], [-9, 9]])
+    targets = np.column_stack([np.sin(5 * rows[:, 0]), 100 + rows[:, 1]])
+    targets += rng.normal(size=(80, 2)) * [0.1, 3]
+    basis = RadialBasis(6, normalize=True, columns=0) + SigmoidBasis(4, columns=1)
+    model = BasisRegressor(basis, noise_std=0.5, fit_intercept=fit_intercept).fit(rows, targets)
+    draws = model.sample_y(queries, 20_000)
+    mean, std = model.predict(queries, return_std=True)
+    std = np.sqrt(std**2 - 0.5**2)
+    # 20,000 draws give the mean to 0.7% of the standard deviation, and that to 0.5% of itself.
+    assert np.all(np.abs(draws.mean(axis=2) - mean) < 0.03 * std)
+    assert_allclose(draws.std(axis=2), std, rtol=0.02)

@@ -18,6 +18,7 @@ from basisfit._inputs.rows import Sites
 from basisfit._inputs.table import is_dask
 from basisfit._penalty import PENALTIES
 from basisfit.linear._alpha import CRITERIA
+from basisfit.linear._draws import draw
 from basisfit.linear._kriging import KrigingLayer
 from basisfit.linear._layer import Layer, SummaryLayer
 from basisfit.linear._model import Model
@@ -160,7 +161,7 @@ class LinearModel(RegressorMixin, Estimator):
         """
         check_number("n_samples", n_samples, 1, whole=True)
         table = self._read(X, on_host=True)
-        return self._by_output(self._model.draw(table, n_samples, generator(random_state)))
+        return self._by_output(draw(self._model, table, n_samples, generator(random_state)))
 
     def _lazily(
         self, X: Any, method: str, is_pair: bool, extra: tuple[int, ...] = (), **arguments: Any

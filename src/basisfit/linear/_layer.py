@@ -177,6 +177,11 @@ class SummaryLayer(Layer):
                 norms[position] = units, whitening, prior, max(prior - explained, EPS)
         return norms
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether the posterior's root holds all of the uncertainty among the rows."""
+        return not self._kernel_norms and self.posterior.null_space is None
+
     def _amplitude(self, position: int) -> Array:
         """Return the variance of a term's prior, in units of its kernel."""
         estimate = self.estimate

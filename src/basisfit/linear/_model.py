@@ -17,8 +17,6 @@ from basisfit.linear._fence import Fence
 from basisfit.linear._layer import Layer
 from basisfit.linear._posterior import Settings
 
-MAX_ANCHORS = 1000
-
 
 @dataclass
 class Calibration:
@@ -121,7 +119,7 @@ class Model:
             design, coef = layer.design, layer.estimate.coef
 
             def slopes(rows: Any) -> Array:
-                return np.stack([design.gradient(rows, w, table.n_columns) for w in coef.T], axis=1)
+                return _stack([design.gradient(rows, w, table.n_columns) for w in coef.T], axis=1)
 
             return map_design(design, table, slopes, (self.n_outputs, table.n_columns))
 
@@ -138,39 +136,14 @@ class Model:
                     values = layer_std(layer, table, position, self.inflation)
                 else:
                     values = _term_values(term, table, own)
-                columns.append(share * values)
-        return namespace(columns[0]).stack(columns, axis=2)
+                columns.append(values if share == 1 else share * values)
+        return _stack(columns, axis=2)
 
-    def draw(self, table: Table, n_draws: int, rng: np.random.Generator) -> Array:
-        """Return functions from the posterior, (n_rows, n_outputs, n_draws).
 
-        They have the correlations of the first layer, or of the last if that interpolates: exactly
-        on up to 1,000 rows, and on more as far as 1,000 of them carry those.
-        """
-        layer = self.layers[-1 if self.layers[-1].settings.is_least_squares else 0]
-        design = layer.design
-        chosen = np.sort(rng.permutation(len(table))[:MAX_ANCHORS])
-        anchors = design.encode(table[chosen], False)
-
-        def unit_draws(output: int) -> Array:
-            covariance = layer.covariance(anchors, anchors, output)
-            # Where the model interpolates, rounding leaves a variance of either sign.
-            stds = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), np.inf))
-            values, vectors = np.linalg.eigh(np.nan_to_num(covariance / stds / stds[:, None]))
-            kept = values > 1e-11 * values[-1]
-            to_root = vectors[:, kept] / np.sqrt(values[kept]) / stds[:, None]
-            normals = rng.standard_normal((kept.sum(), n_draws))
-
-            def unit(rows: Any) -> Array:
-                root = layer.covariance(rows, anchors, output) @ to_root
-                return (
-                    root @ normals / (np.linalg.norm(root, axis=1)[:, None] + np.finfo(float).tiny)
-                )
-
-            return map_design(design, table, unit, (n_draws,), min_rows=MAX_ANCHORS)
-
-        units = np.stack([unit_draws(output) for output in range(self.n_outputs)], axis=1)
-        return self.mean(table)[..., None] + self.std(table, False)[..., None] * units
+def _stack(parts: list[Array], axis: int) -> Array:
+    """Stack arrays, without copying a lone one."""
+    xp = namespace(parts[0])
+    return xp.stack(parts, axis=axis) if len(parts) > 1 else xp.expand_dims(parts[0], axis=axis)
 
 
 def layer_mean(layer: Layer, table: Table) -> Array:
