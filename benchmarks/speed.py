@@ -82,10 +82,9 @@ def wide():
 
 def automatic():
     X, y = problem(200_000, 8)
-    model = RBFRegressor(n_centers=500)
-    whole = best_time(lambda: model.fit(X, y))
-    stated = RBFRegressor(centers=model.centers_, scale=model.scale_, kernel=model.basis_.kernel)
-    solve = best_time(lambda: stated.fit(X, y))
+    whole = best_time(lambda: RBFRegressor(n_centers=500).fit(X, y))
+    # The quickest solve of this size, so that anything slower counts as learning.
+    solve = best_time(lambda: textbook(X[:500]).fit(X, y))
     placing = best_time(lambda: RadialBasis(500).fit(X))
     report("RadialBasis(500): placing over solving", placing / solve, at_most=1)
     report("RBFRegressor(500): learning over solving", (whole - solve) / solve, at_most=1)
