@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -26,8 +26,11 @@ class Design:
     """
 
     selection: Selection
-    is_column_major: ClassVar[bool] = False
-    """Whether blocks are made a column at a time, so that Φ is best laid out that way."""
+
+    @property
+    def is_column_major(self) -> bool:
+        """Whether blocks are made a column at a time, so that Φ is best laid out that way."""
+        return False
 
     @property
     def n_basis(self) -> int:
@@ -68,6 +71,11 @@ class Design:
     def block_in(self, rows: Any, out: Array) -> Array:
         """Return :meth:`block`: in ``out``, which has its dtype, if working there saves a copy."""
         return self.block(rows)
+
+    def fill(self, rows: Any, out: Array) -> None:
+        """Write :meth:`block` to ``out``."""
+        if (block := self.block_in(rows, out)) is not out:
+            out[...] = block
 
     def dot(self, rows: Any, coef: Array) -> Array:
         """Return ``Φ coef``."""
@@ -198,12 +206,7 @@ def design_matrix(design: Design, table: Table) -> Array:
     if single != table.single:
         return map_design(design, table, design.block, (design.n_basis,))
     out = empty((len(table), design.n_basis), table.template(single), design.is_column_major)
-
-    def fill(rows: Any, part: Array) -> None:
-        if (block := design.block_in(rows, part)) is not part:
-            part[...] = block
-
-    return _fill_by_blocks(design, table, fill, out, single)
+    return _fill_by_blocks(design, table, design.fill, out, single)
 
 
 def with_ones(block: Array) -> Array:

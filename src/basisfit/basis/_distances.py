@@ -166,7 +166,7 @@ class Projections:
         """Exact differences leave no pass to save."""
 
     def _signed(self, rows: Array) -> Array:
-        t = rows[:, : len(self.matrix)] @ like(self.matrix, rows)
+        t = (like(self.matrix.T, rows) @ rows[:, : len(self.matrix)].T).T
         t *= float(self.roots[0, 0]) if len(self.roots) == 1 else like(self.roots.T, t)
         return t
 

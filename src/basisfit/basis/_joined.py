@@ -69,6 +69,10 @@ class Sum(Joined):
     def rounding(self) -> float:
         return max(part.rounding for part in self.parts)
 
+    @property
+    def is_column_major(self) -> bool:
+        return 2 * sum(part.n_basis for part in self.parts if part.is_column_major) > self.n_basis
+
     def _spans(self, rows: _Rows) -> Any:
         edges = np.cumsum([0, *(part.n_basis for part in self.parts)]).tolist()
         return zip(self.parts, rows, map(slice, edges, edges[1:]), strict=True)
@@ -76,6 +80,11 @@ class Sum(Joined):
     def block(self, rows: _Rows) -> Array:
         blocks = [part.block(own) for part, own in self.pairs(rows)]
         return namespace(blocks[0]).concat(blocks, axis=1)
+
+    def block_in(self, rows: _Rows, out: Array) -> Array:
+        for part, own, span in self._spans(rows):
+            part.fill(own, out[:, span])
+        return out
 
     def dot(self, rows: _Rows, coef: Array) -> Array:
         return sum(part.dot(own, coef[span, :]) for part, own, span in self._spans(rows))

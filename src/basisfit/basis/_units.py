@@ -52,6 +52,10 @@ class Units(Design):
         return self.n_basis + len(self.distances.matrix)
 
     @property
+    def is_column_major(self) -> bool:
+        return isinstance(self.distances, Projections)
+
+    @property
     def rounding(self) -> float:
         # Normalized units, far from their centers, hang on small differences of large distances.
         is_delicate = self.normalize or self.profile.grows or self.profile.has_jump or self.tail
