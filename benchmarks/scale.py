@@ -8,7 +8,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from _harness import best_time, main, peak_megabytes, report, rmse, timed
+from _harness import best_time, main, peak_megabytes, report, rmse, speedup, timed
 from dask.distributed import Client, LocalCluster
 from sklearn.base import clone
 from sklearn.kernel_approximation import Nystroem
@@ -34,12 +34,14 @@ def _stream(model, X, y, size):
 def streams():
     X, y = problem(2_000_000, 8)
     model = RBFRegressor(centers=X[:500], scale=0.5)
-    seconds, expected = timed(lambda: clone(model).fit(X, y).predict(X[:1000]))
+
+    def fit(*rows):
+        return clone(model).fit(*rows).predict(X[:1000])
 
     def compare(what, run, most):
-        own, predicted = timed(run)
-        report(f"{what}: time over the in-memory fit's", own / seconds, at_most=most)
-        report("  largest difference", np.abs(predicted - expected).max(), at_most=1e-8)
+        ratio = 1 / speedup(run, lambda: fit(X, y))
+        report(f"{what}: time over the in-memory fit's", ratio, at_most=most)
+        report("  largest difference", np.abs(run() - fit(X, y)).max(), at_most=1e-8)
 
     compare("batches of 10,000", lambda: _stream(clone(model), X, y, 10_000), 1.3)
     with _cluster() as cluster, Client(cluster) as client:
@@ -49,8 +51,7 @@ def streams():
             )
             for a in (X, y)
         ]
-        clone(model).fit(rows[0][::100], rows[1][::100])  # The workers import basisfit.
-        compare("Dask, two workers", lambda: clone(model).fit(*rows).predict(X[:1000]), 1.5)
+        compare("Dask, two workers", lambda: fit(*rows), 1.5)
 
 
 def parquet():
