@@ -185,6 +185,31 @@ def test_intervals_cover_and_widen(n, tails, small_limits):
     assert far.min() > near.max()
 
 
+@pytest.mark.parametrize("seed", [0, 3])
+def test_intervals_cover_where_rounding_limits_the_fit(seed, monkeypatch):
+    monkeypatch.setattr(_layers, "MAX_EXACT_SITES", 300)
+    monkeypatch.setattr(_layers, "N_CENTERS", 400)
+    X, n = np.random.default_rng(seed).normal(size=(7000, 2)), 2500
+    y = np.sin(X[:, 0]) * np.cos(X[:, 1])
+    model = RBFRegressor(kernel="gaussian", layers=("global",)).fit(X[:n], y[:n])
+    lower, upper = model.predict_interval(X[n:])
+    # The quantile rests on 375 held-out errors, with a standard error of 0.016.
+    assert abs(np.mean((lower < y[n:]) & (y[n:] < upper)) - 0.9) < 0.07
+    # Wide Gaussians in a plane have far fewer directions that float64 can see than units.
+    assert model.effective_dof_ < 200
+
+
+def test_a_blend_is_no_surer_at_its_own_rows_than_it_is_right():
+    rng = np.random.default_rng(2)
+    X = rng.uniform(-2, 2, (400, 4))
+    y = np.sin(2 * X[:, 0]) * X[:, 1] + 0.5 * rng.normal(size=400)
+    # Near copies make the global layer pass through the rows, and the trained one does not.
+    X, y = np.vstack([X, X[:100] + 1e-5]), np.append(y, y[:100])
+    model = RBFRegressor(layers=("global", "trained", "local")).fit(X, y)
+    mean, std = model.predict(X, return_std=True)
+    assert np.mean(((y - mean) / std) ** 2) < 1
+
+
 def test_draws_have_the_stated_spread():
     model, X = layered(), sample(10, 3, seed=1)[0]
     draws, (lower, upper) = model.sample_y(X, 4000), model.predict_interval(X, 0.6827, "mean")

@@ -23,6 +23,7 @@ def calibrate(
     squares, noise = optimism * errors**2, study.settings.noise
     unit = squares.mean(axis=0) + variances.mean(axis=0) + TINY
     squares, variances = squares / unit + 1e-30, variances / unit
+    least = _misfit(study, model, sites) / unit
     best, noises, inflations = np.full(len(unit), np.inf), np.ones(len(unit)), np.ones(len(unit))
     for inflation in 2.0 ** np.arange(-3, 4.1, 0.5):
         modelled = inflation * variances
@@ -30,7 +31,7 @@ def calibrate(
         for _ in range(12 if noise is None else 0):  # Fisher scoring, kept positive.
             shares = 1 / (level + modelled * weights + 1e-30) ** 2
             wanted = np.sum(shares * (squares - modelled) * weights, axis=0) / shares.sum(axis=0)
-            level = np.maximum(wanted, level / 2)
+            level = np.maximum(np.maximum(wanted, level / 2), least)
         total = level / weights + modelled + TINY
         # The prior keeps the model's own variance where the errors cannot tell it from noise.
         loss = np.sum(squares / total + np.log(total), axis=0) + 8 * np.log(inflation / 1.4) ** 2
@@ -42,6 +43,19 @@ def calibrate(
     sizes = np.sqrt(squares / (noises / weights + inflations * variances + TINY))
     noises *= unit * study.mean_weight / model.mean_weight
     return Calibration(noises, inflations, np.sort(sizes, axis=0))
+
+
+def _misfit(study: Study, model: Model, sites: Array) -> Array | float:
+    """Return the least that the noise can be: a blend's mean squared residual at rows it has seen.
+
+    Held-out errors can hardly tell noise from a variance that is the same at all of them. But one
+    layer's variance may vanish at the training rows, while another pulls the blend off them.
+    """
+    if len(model.layers) == 1:
+        return 0.0
+    X, weights = study.sites.points(sites), study.sites.weights[sites] / study.mean_weight
+    residuals = study.means[sites] - model.blend(lambda layer: layer_values(layer, X))
+    return weights @ residuals**2 / len(sites)
 
 
 def allow_for(model: Model, n_parameters: int) -> Calibration:

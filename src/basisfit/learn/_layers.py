@@ -20,6 +20,7 @@ from basisfit.linear._kriging import KrigingLayer
 from basisfit.linear._layer import Layer, SummaryLayer
 from basisfit.linear._model import Calibration, Model
 from basisfit.linear._posterior import Settings
+from basisfit.linear._ridge import MAX_CONDITION
 
 LAYERS = ("global", "trained", "local")
 MAX_EXACT_SITES = 4000
@@ -192,9 +193,13 @@ class _Stack:
 
     def _candidate(self, name: str, design: Design, settings: Settings) -> _Candidate:
         layer, X = SummaryLayer.fit(design, Data(self.train_rows), settings), self.held.X
-        return _Candidate(
-            name, layer, layer_values(layer, X), layer_values(layer, X, variance=True)
-        )
+        shrinkage = 1.0
+        if layer.posterior.condition > MAX_CONDITION:
+            # Where rounding shows, solvers disagree: judge the one that the whole layer will use.
+            # The held-out rows will then lower its variance, but not its errors.
+            layer, shrinkage = _at_its_alpha(layer), len(self.train) / len(self.study.rows)
+        variances = shrinkage * layer_values(layer, X, variance=True)
+        return _Candidate(name, layer, layer_values(layer, X), variances)
 
     def _shares(self, candidates: list[_Candidate]) -> list[float]:
         """Return the mix of the candidates with the least held-out error."""
@@ -215,9 +220,13 @@ class _Stack:
             return SummaryLayer.fit(layer.design, self.data, layer.settings)
         if not len(self.held_rows):
             return layer
-        # A few more rows do not change alpha, and a given one is ten times quicker to solve for.
-        settings = replace(layer.settings, alpha=layer.estimate.alpha)
-        return replace(layer, settings=settings, next_check=0).extended(Data(self.held_rows))
+        return _at_its_alpha(layer).extended(Data(self.held_rows))
+
+
+def _at_its_alpha(layer: SummaryLayer) -> SummaryLayer:
+    """A few more rows do not change alpha, and a given one is ten times quicker to solve for."""
+    settings = replace(layer.settings, alpha=layer.estimate.alpha)
+    return replace(layer, settings=settings, next_check=0)
 
 
 def _interpolant(study: Study, data: Data, wishes: Wishes) -> tuple[Model, Learned]:

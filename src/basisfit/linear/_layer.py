@@ -173,8 +173,8 @@ class SummaryLayer(Layer):
             if (prior := penalty.prior_variance) is not None:
                 units = self._spans[position].start + np.flatnonzero(~penalty.is_free)
                 whitening = Whitening.of([penalty], units)
-                explained = summary.mean_square(origin, units, whitening.blocks[0])
-                norms[position] = units, whitening, prior, max(prior - explained, EPS)
+                explained, rounding = summary.mean_square(origin, units, whitening.blocks[0])
+                norms[position] = units, whitening, prior, max(prior - explained, rounding)
         return norms
 
     @property

@@ -56,12 +56,14 @@ def by_cholesky(
             penalty.matrix *= alpha
             system[part, part] += penalty.matrix
             dense.append((part, penalty.matrix))
-    system.flat[:: len(gram) + 1] += charges + ridge * gram.diagonal()
+    log_charges = np.log(charges[charges > 0]).sum()
+    charges += ridge * gram.diagonal()
+    system.flat[:: len(gram) + 1] += charges
     factor, failed = lapack.dpotrf(system.T, overwrite_a=True)
     if failed:
         return None
     theta = lapack.dpotrs(factor, summary.cross)[0]
-    log_det = 2 * np.log(factor.diagonal()).sum() - np.log(charges[charges > 0]).sum()
+    log_det = 2 * np.log(factor.diagonal()).sum() - log_charges
     root = lapack.dtrtri(factor, overwrite_c=True)[0]
     shrunk, charged = charges @ np.einsum("ij,ij->i", root, root), charges @ theta**2
     for part, matrix in dense:

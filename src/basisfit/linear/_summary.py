@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from basisfit._arrays import EPS, Array, empty, like, namespace, to_host, triangular_factor
+from basisfit._arrays import (
+    EPS,
+    Array,
+    empty,
+    like,
+    namespace,
+    row_squares,
+    to_host,
+    triangular_factor,
+)
 from basisfit._blocks import MIN_THREADED_COLUMNS, blocks, count_workers, serial_blas, share_out
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
@@ -111,14 +120,16 @@ class Summary:
             return np.zeros(origin.n_columns)
         return (self.matrix[0] if self.is_gram else self.matrix[:, 0] @ self.matrix) / self.weight
 
-    def mean_square(self, origin: Origin, units: Array, W: Array) -> float:
-        """Return the weighted mean of ``‖φ W‖²`` over the rows, for some columns φ of Φ."""
+    def mean_square(self, origin: Origin, units: Array, W: Array) -> tuple[float, float]:
+        """Return the rows' weighted mean of ``‖φ W‖²`` for some columns φ, and its rounding."""
         columns, shift = units + origin.has_intercept, origin.phi[units] @ W
         if self.is_gram:
             total = np.vdot(self.matrix[np.ix_(columns, columns)] @ W, W)
+            rounding = EPS * self.column_squares[columns] @ row_squares(W) / self.weight
         else:
-            total = np.sum((self.matrix[:, columns] @ W) ** 2)
-        return float(total / self.weight + (2 * self.means(origin)[columns] @ W + shift) @ shift)
+            total, rounding = np.sum((self.matrix[:, columns] @ W) ** 2), 0.0
+        mean = total / self.weight + (2 * self.means(origin)[columns] @ W + shift) @ shift
+        return float(mean), max(float(rounding), EPS)
 
     def target_variance(self, origin: Origin) -> Array:
         sums = self.cross[0] if self.is_gram else self.matrix[:, 0] @ self.cross
