@@ -29,6 +29,7 @@ def _mean_without_naval(ratios):
 
 
 def tabular(data):
+    warnings.filterwarnings("ignore", "n_components > n_samples")  # Nystroem, on small sets.
     rows = {}
     print(f"{'set':12s} over LightGBM  over boosting  coverage  seconds")
     for name, X, y in _sets(data):

@@ -147,7 +147,7 @@ class Identity(Design):
 
     @property
     def width(self) -> int:
-        return self.n_basis + 2
+        return self.n_basis + 1
 
     def block(self, rows: Array) -> Array:
         return rows

@@ -34,6 +34,10 @@ class Joined(Design):
         }
         return cls(Selection(tuple(kinds), tuple(kinds.values())), parts, labels)
 
+    @property
+    def blocks_a_chunk(self) -> int:
+        return max(part.blocks_a_chunk for part in self.parts)
+
     def encode(self, table: Table, single: bool) -> _Rows:
         return _Rows(part.encode(table, single) for part in self.parts)
 

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from basisfit._arrays import EPS, Array, like, to_host
+from basisfit._blocks import MAX_BLOCKS_A_CHUNK
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.selection import Selection
@@ -38,6 +39,11 @@ class Transformed(Design):
     @property
     def n_basis(self) -> int:
         return len(self.sizes)
+
+    @property
+    def blocks_a_chunk(self) -> int:
+        """scikit-learn checks a frame anew in each call, and that takes milliseconds."""
+        return MAX_BLOCKS_A_CHUNK
 
     def apply(self, table: Table, nudge: tuple[int, float] | None = None) -> Array:
         block = self.transformer.transform(table.native(self.selection.columns, nudge))
