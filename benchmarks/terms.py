@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from _harness import best_time, geometric_mean, main, peak_megabytes, report, rmse, timed
+from _harness import best_time, geometric_mean, main, peak_megabytes, report, rmse, speedup, timed
 from scipy.interpolate import RBFInterpolator
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
@@ -81,8 +81,8 @@ def bam():
     for centers in ("grid", "kmeans"):
         terms = (b.RadialBasis(20, centers=centers, kernel="cubic", columns=c) for c in X)
         model = BasisRegressor(sum(terms))
-        speedup = seconds / best_time(lambda model=model: model.fit(X, y))
-        report(f"five terms, {centers}: speed-up on bam", speedup, at_least=3)
+        ratio = seconds / best_time(lambda model=model: model.fit(X, y))
+        report(f"five terms, {centers}: speed-up on bam", ratio, at_least=3)
         report("  RMSE over bam's", rmse(model.predict(X), truth) / error, at_most=1.02)
 
 
@@ -91,11 +91,11 @@ def volcano(data):
     table = rng.permutation(np.loadtxt(data / "curves/volcano.csv", delimiter=",", skiprows=1))
     X, y, queries = table[:3000, :2], table[:3000, 2], rng.random((200_000, 2)) * [860, 600]
     model = RBFRegressor(kernel="thin_plate_spline", scale=1, noise_std=0)
-    speedup = best_time(lambda: RBFInterpolator(X, y)) / best_time(lambda: model.fit(X, y))
-    report("volcano fit: speed-up on SciPy", speedup, at_least=1)
+    ratio = speedup(lambda: model.fit(X, y), lambda: RBFInterpolator(X, y), rounds=7)
+    report("volcano fit: speed-up on SciPy", ratio, at_least=1)
     peer = RBFInterpolator(X, y)
-    speedup = timed(lambda: peer(queries))[0] / best_time(lambda: model.predict(queries))
-    report("volcano evaluation: speed-up on SciPy", speedup, at_least=3)
+    ratio = speedup(lambda: model.predict(queries), lambda: peer(queries), rounds=2)
+    report("volcano evaluation: speed-up on SciPy", ratio, at_least=3)
 
 
 def franke(X):
