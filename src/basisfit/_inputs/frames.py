@@ -105,16 +105,14 @@ class FrameSelection(Selection):
 
     def read(self, table: Table) -> Array:
         self.check_kinds(table)
-        if not (self.flagged or self.labels) and all_finite(X := table.floats(self.numeric)):
+        X = table.floats(self.numeric) if self.numeric else np.empty((len(table), 0))
+        if not (self.flagged or self.labels) and all_finite(X):
             return X
-        X = np.empty((len(table), 0))
-        if self.numeric:
-            X = table.numbers(self.numeric, allow_nan=True)
-        gaps = namespace(X).isnan(X)
-        filled = self.imputer.fill(to_host(X).astype(np.float64))
+        X = to_host(X)
+        table.refuse_non_finite(X, self.numeric, allow_nan=True)
         parts = [
-            filled,
-            to_host(gaps)[:, self.flagged],
+            self.imputer.fill(X.astype(np.float64)),
+            np.isnan(X[:, self.flagged]),
             *(label.read(table) for label in self.labels),
         ]
         return like(np.hstack(parts), table.template(single=False))

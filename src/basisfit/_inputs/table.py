@@ -100,7 +100,7 @@ class Table:
     def numbers(self, columns: Sequence[int], allow_nan: bool = False) -> Array:
         """Return :meth:`floats` that are known to be finite."""
         if not all_finite(X := self.floats(columns)):
-            self._refuse_non_finite(to_host(X), columns, allow_nan)
+            self.refuse_non_finite(to_host(X), columns, allow_nan)
         return X
 
     def native(self, columns: Sequence[int], nudge: tuple[int, float] | None = None) -> Any:
@@ -172,7 +172,7 @@ class Table:
             "(pandas.to_numeric); give labels to an encoder (CategoricalBasis, OneHotEncoder)."
         )
 
-    def _refuse_non_finite(self, X: Array, columns: Sequence[int], allow_nan: bool) -> None:
+    def refuse_non_finite(self, X: Array, columns: Sequence[int], allow_nan: bool) -> None:
         bad = np.isinf(X) if allow_nan else ~np.isfinite(X)
         if bad.any():
             row, position = np.argwhere(bad)[0].tolist()

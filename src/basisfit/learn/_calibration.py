@@ -23,7 +23,7 @@ def calibrate(
     squares, noise = optimism * errors**2, study.settings.noise
     unit = squares.mean(axis=0) + variances.mean(axis=0) + TINY
     squares, variances = squares / unit + 1e-30, variances / unit
-    least = _misfit(study, model, sites) / unit
+    least = _misfit(study, model, sites) / unit if noise is None else 0.0
     best, noises, inflations = np.full(len(unit), np.inf), np.ones(len(unit)), np.ones(len(unit))
     for inflation in 2.0 ** np.arange(-3, 4.1, 0.5):
         modelled = inflation * variances
