@@ -79,6 +79,11 @@ def spans(n_rows: int, size: int, first: int = 0) -> list[slice]:
     return list(map(slice, edges, edges[1:]))
 
 
+def thinned(rows: Any, most: int) -> Any:
+    """Return evenly spaced rows of an array, a table or a batch: at most ``most`` of them."""
+    return rows[:: -(-len(rows) // most)]
+
+
 def blocks(n_rows: int, width: int, min_rows: int = 32) -> list[slice]:
     return spans(n_rows, max(BLOCK_ENTRIES // max(width, 1), min_rows))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from basisfit._arrays import Array, all_finite, like, namespace, to_host
-from basisfit._blocks import map_chunks
+from basisfit._blocks import map_chunks, thinned
 from basisfit._inputs import cells
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.imputer import Imputer
@@ -81,7 +81,7 @@ class FrameSelection(Selection):
         means, flagged = _means_and_gaps(batch, numeric)
         imputer = Imputer(means)
         if flagged:
-            few = batch[:: -(-len(batch) // IMPUTER_ROWS)]
+            few = thinned(batch, IMPUTER_ROWS)
             X = to_host(few.table.numbers(numeric, allow_nan=True)).astype(np.float64)
             imputer = Imputer.fit(X, few.all_weights, means)
         labels = [LabelFeatures.of(batch, column) for column in labelled]

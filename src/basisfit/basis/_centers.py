@@ -9,7 +9,7 @@ import numpy as np
 from scipy.cluster.vq import vq
 
 from basisfit._arrays import Array, to_host
-from basisfit._blocks import serial_blas
+from basisfit._blocks import serial_blas, thinned
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.parameters import check_choice, check_number, check_size, is_auto
 from basisfit._inputs.rows import Sites, extent, location_and_spread, varies
@@ -50,10 +50,11 @@ class Placement:
     def typical_rows(self) -> Array:
         """Return a few rows. If nothing has been chosen from the data yet, check all of them."""
         if "sites" in vars(self):
-            return self.sample[0][:: -(-len(self.sample[0]) // 256)]
-        if (step := -(-len(self.batch) // 256)) > 1:
+            return thinned(self.sample[0], 256)
+        few = thinned(self.batch.table, 256)
+        if len(few) < len(self.batch):
             self.selection.check(self.batch.table)
-        return to_host(self.selection.read(self.batch.table[::step]))
+        return to_host(self.selection.read(few))
 
     def count(self, n_centers: Any) -> int:
         if not is_auto(n_centers):

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from basisfit._arrays import EPS, Array, like, to_host
-from basisfit._blocks import MAX_BLOCKS_A_CHUNK
+from basisfit._blocks import MAX_BLOCKS_A_CHUNK, thinned
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.selection import Selection
@@ -122,7 +122,7 @@ class Term(Basis):
         extras = {"sample_weight": batch.weights} if is_weighted else {}
         transformer.fit(table.native(selection.columns), y, **extras)
 
-        few = table[:: -(-len(table) // 2000)]
+        few = thinned(table, 2000)
         design = Transformed(selection, transformer, np.empty(0), _steps(selection, few))
         sizes = np.sqrt(np.mean(design.apply(few) ** 2, axis=0))
         design.sizes = np.where(sizes > 0, sizes, 1.0)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from basisfit._arrays import EPS, Array, like, namespace, row_squares
-from basisfit._blocks import MIN_THREADED_COLUMNS, fill_blocks, serial_blas
+from basisfit._blocks import MIN_THREADED_COLUMNS, fill_blocks, serial_blas, thinned
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.rows import Sites, merge_copies
@@ -116,7 +116,7 @@ class KrigingLayer(Layer):
     def _by_cholesky(self, K: Array, y: Array, alpha: float) -> tuple[Array, Array]:
         n, jitter = len(K), 0.0
         while True:
-            size = np.abs(K[:: -(-n // 16)]).max()
+            size = np.abs(thinned(K, 16)).max()
             K = confine(K, self.Q)
             K.flat[:: n + 1] += alpha + jitter * size
             factor, failed = lapack.dpotrf(K.T, overwrite_a=True)

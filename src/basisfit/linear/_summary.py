@@ -18,7 +18,14 @@ from basisfit._arrays import (
     to_host,
     triangular_factor,
 )
-from basisfit._blocks import MIN_THREADED_COLUMNS, blocks, count_workers, serial_blas, share_out
+from basisfit._blocks import (
+    MIN_THREADED_COLUMNS,
+    blocks,
+    count_workers,
+    serial_blas,
+    share_out,
+    thinned,
+)
 from basisfit._design import Design
 from basisfit._inputs.batch import Batch
 from basisfit._inputs.parameters import check_size
@@ -45,7 +52,7 @@ class Origin:
     def among(design: Design, batch: Batch, has_intercept: bool) -> "Origin":
         if not has_intercept:
             return Origin(False, np.zeros(design.n_basis), np.zeros(batch.y.shape[1]))
-        few = batch[:: -(-len(batch) // (32 if design.width < 2000 else 8))]
+        few = thinned(batch, 32 if design.width < 2000 else 8)
         block = to_host(design.block(design.encode(few.table, False)))
         return Origin(True, block.mean(axis=0), few.y.mean(axis=0))
 
